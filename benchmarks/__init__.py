@@ -1,0 +1,1 @@
+"""Timings and validation studies. Each module's `run()` returns its figures as rows of a table."""

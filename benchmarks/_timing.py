@@ -1,0 +1,48 @@
+"""Clocks shared by the benchmarks."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Timing:
+    wall: float
+    cpu: float
+    peak_mb: float | None = None
+    result: Any = None
+
+
+def time_call(function: Callable[[], Any], repeats: int = 1) -> Timing:
+    """The fastest of `repeats` calls in this process."""
+    timings = []
+    for _ in range(repeats):
+        wall, cpu = time.perf_counter(), time.process_time()
+        result = function()
+        timings.append(Timing(time.perf_counter() - wall, time.process_time() - cpu, result=result))
+    return min(timings, key=lambda timing: timing.wall)
+
+
+def time_command(*words: object, threads: int | None = None, cwd: Path | None = None) -> Timing:
+    """One run of `densemble WORDS` in a process of its own, start-up included; the result is its output."""
+    environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    command = [sys.executable, "-m", "densemble", *map(str, words)]
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, cwd=cwd, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    return Timing(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
+    )
+
+
+def reference_data() -> Path | None:
+    folder = os.environ.get("DENSEMBLE_REFERENCE_DATA")
+    return Path(folder) if folder else None

@@ -1,0 +1,3 @@
+"""Density parameters from deep-ensemble predictions."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from densemble.cli import main
+
+main()

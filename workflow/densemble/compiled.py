@@ -1,0 +1,58 @@
+"""The decorator for compiled loops, with a cache that is never stale and is filled only once."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from filelock import FileLock
+from numba.core.compiler_lock import global_compiler_lock
+
+from densemble.digest import code_digest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(**options: Any) -> Callable[[Function], Function]:
+    """`numba.njit`, releasing the GIL so that callers can use ordinary threads.
+
+    Numba's own cache misses an edit to a function that is called from another file, so each module's cache
+    folder is named by the digest of all the code that it can reach.
+    """
+
+    def decorate(function: Function) -> Function:
+        folder = _cache_root() / f"{function.__module__}-{code_digest(function.__module__)}"
+        folder.mkdir(parents=True, exist_ok=True)
+        dispatcher: Any = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        if numba.config.DISABLE_JIT:
+            return function
+        configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = configured
+        dispatcher.compile = _one_process_at_a_time(dispatcher.compile, _lock(folder))
+        return cast(Function, dispatcher)
+
+    return decorate
+
+
+def _cache_root() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("DENSEMBLE_CACHE") or home / "densemble")
+
+
+@cache
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder / "lock")
+
+
+def _one_process_at_a_time(compile_or_load: Callable[[Any], Any], lock: FileLock) -> Callable[[Any], Any]:
+    def locked(signature: Any) -> Any:
+        # Numba's lock first: it is held already when one compiled function calls another.
+        with global_compiler_lock, lock:
+            return compile_or_load(signature)
+
+    return locked

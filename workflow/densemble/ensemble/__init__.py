@@ -1,0 +1,1 @@
+"""Networks, losses, training, prediction and the combination of members."""

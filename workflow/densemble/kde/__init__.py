@@ -1,0 +1,1 @@
+"""Clara kernel densities, bandwidths and azimuthal moments."""

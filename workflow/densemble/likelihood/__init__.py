@@ -1,0 +1,1 @@
+"""Densities, weights, the Ipopt fit and the bootstrap."""

@@ -1,0 +1,38 @@
+"""One look for every figure, drawn without pyplot's global state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from densemble.errors import InputError
+from densemble.storage.atomic import atomic_path
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+_FILE_TYPES = (".png", ".pdf", ".svg")
+_STYLE: Any = {
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+    "legend.frameon": False,
+    "savefig.dpi": 150,
+    # A user's column named "$5_a" is text, not a formula.
+    "text.parse_math": False,
+}
+
+
+@contextmanager
+def figure(path: Path, width: float = 6.5, height: float = 4.0) -> Iterator[Figure]:
+    """Yield a figure of this size in inches, and save it to `path` afterwards."""
+    if path.suffix.lower() not in _FILE_TYPES:
+        raise InputError(f"{path}: a figure's name must end in one of {', '.join(_FILE_TYPES)}")
+    with mpl.rc_context(_STYLE):
+        drawing = Figure(figsize=(width, height), layout="constrained")
+        yield drawing
+        with atomic_path(path) as partial:
+            drawing.savefig(partial)

@@ -1,0 +1,1 @@
+"""X-ray polarimetry: track networks, figure of merit, calibration and exports."""

@@ -1,0 +1,1 @@
+"""One entry module per workflow rule."""

@@ -1,0 +1,1 @@
+"""Weighted harmonic sums, sandwich errors and resampling."""

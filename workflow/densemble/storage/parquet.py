@@ -1,0 +1,95 @@
+"""Parquet files with units, a format version and provenance."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from densemble.errors import InputError
+from densemble.storage.atomic import atomic_path
+from densemble.storage.formats import Format
+
+Columns = dict[str, np.ndarray]
+_KEY = b"densemble"
+
+
+@contextmanager
+def table_writer(
+    path: Path,
+    form: Format,
+    provenance: Mapping[str, Any],
+    units: Mapping[str, str] | None = None,
+    **parquet_options: Any,
+) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Yield a function that appends columns as one row group. Call it at least once, if only with no rows."""
+    stamp = {_KEY: json.dumps(form.stamp({**provenance, "units": dict(units or {})}))}
+    options = {"compression": "zstd", "use_dictionary": False, **parquet_options}
+    with atomic_path(path) as partial, ExitStack() as stack:
+        writer = None
+
+        def append(columns: Mapping[str, Any]) -> None:
+            nonlocal writer
+            table = pa.table(dict(columns), metadata=stamp)
+            writer = writer or stack.enter_context(pq.ParquetWriter(partial, table.schema, **options))
+            writer.write_table(table)
+
+        yield append
+
+
+def write_columns(
+    path: Path,
+    columns: Mapping[str, Any],
+    form: Format,
+    provenance: Mapping[str, Any],
+    units: Mapping[str, str] | None = None,
+) -> None:
+    with table_writer(path, form, provenance, units) as append:
+        append(columns)
+
+
+@contextmanager
+def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetFile]:
+    """Open a file, check that it is of kind `form`, and turn any damage found while reading into a message."""
+    try:
+        with pq.ParquetFile(path) as file:
+            if form:
+                form.check(stamp_of(file), path)
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise InputError(
+            f"{path}: truncated, damaged or not Parquet; copy or make it again ({error})"
+        ) from None
+
+
+def stamp_of(file: pq.ParquetFile) -> dict[str, Any]:
+    """Kind, version, units and provenance; empty for a file from another program."""
+    return json.loads((file.schema_arrow.metadata or {}).get(_KEY, b"{}"))
+
+
+def read_stamp(path: Path, form: Format | None = None) -> dict[str, Any]:
+    with open_parquet(path, form) as file:
+        return stamp_of(file)
+
+
+def read_columns(path: Path, form: Format | None = None, names: Sequence[str] | None = None) -> Columns:
+    with open_parquet(path, form) as file:
+        return _as_arrays(file.read(names, use_threads=False))
+
+
+def iter_columns(
+    path: Path, form: Format | None = None, names: Sequence[str] | None = None, rows: int = 1 << 18
+) -> Iterator[Columns]:
+    with open_parquet(path, form) as file:
+        for batch in file.iter_batches(rows, columns=names, use_threads=False):
+            yield _as_arrays(batch)
+
+
+def _as_arrays(table: pa.Table | pa.RecordBatch) -> Columns:
+    return {name: np.asarray(table[name]) for name in table.column_names}

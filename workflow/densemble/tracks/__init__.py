@@ -1,0 +1,1 @@
+"""The detector: lattice, Level-1 files, clustering, moment analysis and simulation."""

@@ -1,0 +1,1 @@
+"""Basis-function unfolding: bases, cells, solution and covariance."""
