@@ -54,7 +54,7 @@ def write_columns(
 
 @contextmanager
 def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetFile]:
-    """Open a file, check that it is of kind `form`, and turn any damage found while reading into a message."""
+    """Open a file, check that it is of kind `form`, and turn damage found in reading into a message."""
     try:
         with pq.ParquetFile(path) as file:
             if form:
