@@ -43,7 +43,7 @@ class Solution:
 
 
 class Solver:
-    """Minimises `objective` over the symbols `x`, given values for the symbols `data`, with `constraints` ≥ 0.
+    """Minimises `objective` over the symbols `x`, given values for `data`, with `constraints` ≥ 0.
 
     The tolerances are absolute, so scale the objective and the unknowns to about 1. Not for use by two
     threads at once.

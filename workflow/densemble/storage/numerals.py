@@ -1,0 +1,100 @@
+"""Numbers as people write them: with a decimal point or comma, and perhaps with groups of thousands."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?", "."}
+_OTHER = {".": ",", ",": "."}
+_SPACES = " \u00a0\u202f'’"
+_FORMS = {
+    mark: rf"^[-+−]?((\d+|[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+    r"([eE][-+−]?\d+)?$"
+    for mark, other in _OTHER.items()
+}
+_TRUTH = {"true|yes": "1", "false|no": "0"}
+
+
+class NumeralError(Exception):
+    """The cell at `index` is not a number, or could be either of two."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        self.index, self.cause = index, cause
+
+
+def possible_marks(cell: str) -> set[str]:
+    """The decimal marks under which `cell` is a number: none for text, both for 12 or 1,234."""
+    return {mark for mark, form in _FORMS.items() if re.match(form, cell)}
+
+
+def evident_marks(cells: Iterable[str]) -> set[str]:
+    return {marks.pop() for marks in map(possible_marks, cells) if len(marks) == 1}
+
+
+def without_gaps(cells: pa.Array) -> pa.Array:
+    """The cells with null for each spelling of a missing value."""
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), pa.scalar(None, cells.type), cells)
+
+
+def parse_numbers(cells: pa.Array, separator: str = ",", file_marks: Iterable[str] = ()) -> pa.Array:
+    """Trimmed text as float64. The file's `separator` and `evident_marks` decide cases such as 1,234."""
+    file_marks = set(file_marks)
+    with suppress(pa.ArrowInvalid):
+        numbers = cells.cast(pa.float64())
+        if (separator != ";" and "," not in file_marks) or evident_marks(
+            filter(None, cells[:100].to_pylist())
+        ):
+            return numbers
+    if _first(cells, f"(?i)^({'|'.join(_TRUTH)})$", matching=False) is None:
+        for words, digit in _TRUTH.items():
+            cells = pc.replace_substring_regex(cells, f"(?i){words}", digit)
+    mark = _decimal_mark(cells, separator, file_marks)
+    if _first(cells, f"[{_OTHER[mark]}{_SPACES}−]") is not None:
+        cells = pc.replace_substring_regex(cells, f"[{_OTHER[mark]}{_SPACES}]", "")
+        cells = pc.replace_substring(cells, "−", "-")
+    return pc.replace_substring(cells, mark, ".").cast(pa.float64())
+
+
+def _decimal_mark(cells: pa.Array, separator: str, file_marks: set[str]) -> str:
+    misfits = {mark: _first(cells, form, matching=False) for mark, form in _FORMS.items()}
+    fitting = [mark for mark, index in misfits.items() if index is None]
+    if not fitting:
+        index = max(index for index in misfits.values() if index is not None)
+        cell = cells[index].as_py()
+        if cell.lower() in MISSING:
+            raise NumeralError(index, "the value is missing; fill it in or delete the row")
+        if possible_marks(cell):
+            raise NumeralError(index, f"{cell!r} has another decimal mark than the rows above; use one only")
+        raise NumeralError(index, f"{cell!r} is not a number; correct it or delete the row")
+    # A cell such as 1,234 is a thousand or so under one mark, and about one under the other.
+    index = _first(cells, r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$")
+    if index is None:
+        return fitting[0]
+    cell = cells[index].as_py()
+    mark = cell[-4]
+    if fitting == [mark]:
+        return mark
+    if len(fitting) == 1:
+        if _first(cells, f"[{fitting[0]}]") is None:
+            return fitting[0]
+    elif mark in file_marks or (not file_marks and _customary(cells, mark, separator)):
+        return mark
+    raise NumeralError(
+        index,
+        f"{cell!r} is ambiguous: {mark!r} may be a decimal mark or separate thousands; "
+        "save the table with decimal points and no thousands separators",
+    )
+
+
+def _customary(cells: pa.Array, mark: str, separator: str) -> bool:
+    """Whether `mark` is the usual decimal mark of such files, and no cell such as 987 speaks against it."""
+    return (mark == "." or separator == ";") and _first(cells, r"^[-+−]?\d{2,3}$") is None
+
+
+def _first(cells: pa.Array, pattern: str, matching: bool = True) -> int | None:
+    matches = pc.match_substring_regex(cells, pattern)
+    found = pc.indices_nonzero(matches if matching else pc.invert(matches))
+    return found[0].as_py() if len(found) else None

@@ -1,0 +1,222 @@
+"""The one reader and writer of users' tables: Parquet, CSV, TSV and ROOT trees."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from densemble.errors import InputError
+from densemble.storage.atomic import atomic_path
+from densemble.storage.delimited import Delimited
+from densemble.storage.formats import Format
+from densemble.storage.numerals import NumeralError, parse_numbers, without_gaps
+from densemble.storage.parquet import open_parquet, stamp_of, write_columns
+
+TABLE = Format("tables", 1)
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_MISSING = "the value is missing; fill it in or delete the row"
+
+
+class _Typed:
+    """A source whose columns have types, and are read only when asked for."""
+
+    def parse(self, cells: pa.Array) -> pa.Array:
+        return parse_numbers(cells)
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def hint(self, name: str) -> str:
+        return ""
+
+
+class _Parquet(_Typed):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with open_parquet(path) as file:
+            self.names, self.rows = file.schema_arrow.names, file.metadata.num_rows
+            self.stamp = stamp_of(file)
+
+    def column(self, index: int) -> pa.Array:
+        with open_parquet(self._path) as file:
+            return file.read([self.names[index]], use_threads=False).column(0).combine_chunks()
+
+
+class _Root(_Typed):
+    def __init__(self, path: Path, tree: str | None) -> None:
+        self._path = path
+        with self._open() as file:
+            trees = file.keys(filter_classname=["TTree", "TNtuple*", "ROOT::RNTuple"], cycle=False)
+            if tree not in trees and (tree or len(trees) != 1):
+                raise InputError(f"{path}: name one of its trees ({', '.join(trees) or 'it has none'})")
+            self._tree = tree or trees[0]
+            self.names, self.rows = file[self._tree].keys(), file[self._tree].num_entries
+
+    def column(self, index: int) -> pa.Array:
+        with self._open() as file:
+            return pa.array(_flat(file[self._tree][self.names[index]].array()))
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            import uproot
+        except ImportError:
+            raise InputError(f"{self._path}: ROOT files need uproot: pip install 'densemble[root]'") from None
+        with self._path.open("rb") as stream:
+            try:
+                yield uproot.open(stream)
+            except InputError:
+                raise
+            except (OSError, ValueError, uproot.DeserializationError):
+                raise InputError(f"{self._path}: truncated, damaged or not ROOT; copy it again") from None
+
+
+def _flat(branch: Any) -> Any:
+    return np.asarray(branch) if str(branch.type.content)[-1].isdigit() else branch.to_list()
+
+
+class Table:
+    """Columns by name, in any letter case. Each accessor returns every row or names the first bad one."""
+
+    def __init__(self, path: Path, source: Delimited | _Parquet | _Root) -> None:
+        self.path, self._source = path, source
+        self.names: list[str] = [name.strip() for name in source.names]
+        self.stamp: dict[str, Any] = source.stamp if isinstance(source, _Parquet) else {}
+
+    def __len__(self) -> int:
+        return self._source.rows
+
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def numbers(self, name: str, missing: bool = False) -> np.ndarray:
+        """A column as finite float64; true and false are 1 and 0. With `missing`, gaps are NaN."""
+        column = self._column(name)
+        try:
+            if _is_text(column):
+                column = pc.utf8_trim_whitespace(column)
+                column = self._source.parse(without_gaps(column) if missing else column)
+            column = column.cast(pa.float64(), safe=False)
+        except NumeralError as error:
+            self.refuse(name, error.index, error.cause)
+        except pa.ArrowNotImplementedError:
+            raise InputError(f"{self.path}: column {name!r} holds {column.type}, not numbers") from None
+        # The ordinary conversion imports pandas, which takes longer than reading a small table.
+        values = np.array(np.from_dlpack(column.fill_null(np.nan) if column.null_count else column))
+        if not np.isfinite(values).all():
+            if not missing and np.isnan(values).any():
+                self.refuse(name, int(np.isnan(values).argmax()), _MISSING)
+            self.require(name, ~np.isinf(values), "is not finite; correct it or delete the row")
+        return values
+
+    def matrix(self, names: Sequence[str]) -> np.ndarray:
+        """Several columns, with shape (rows, len(names))."""
+        return np.stack([self.numbers(name) for name in names], axis=1) if names else np.empty((len(self), 0))
+
+    def positive(self, name: str) -> np.ndarray:
+        values = self.numbers(name)
+        self.require(name, values > 0, "is not positive; it must be above zero")
+        return values
+
+    def weights(self, name: str) -> np.ndarray:
+        values = self.numbers(name)
+        self.require(name, values >= 0, "is a negative weight; weights must be zero or above")
+        if not values.any():
+            raise InputError(f"{self.path}: all weights in column {name!r} are zero, which leaves no data")
+        return values
+
+    def labels(self, name: str) -> np.ndarray:
+        """A column as text."""
+        values = np.array(["" if cell is None else cell for cell in self._column(name).to_pylist()], str)
+        if (values == "").any():
+            self.refuse(name, int((values == "").argmax()), _MISSING)
+        return values
+
+    def require(self, name: str, good: np.ndarray, cause: str) -> None:
+        """Refuse the first row that is not `good`. The message gives its value, followed by `cause`."""
+        if not good.all():
+            row, count = int(good.argmin()), len(good) - np.count_nonzero(good)
+            tally = f" ({count:,} rows are like this)" if count > 1 else ""
+            self.refuse(name, row, f"{self._column(name)[row].as_py()} {cause}{tally}")
+
+    def refuse(self, name: str, row: int, cause: str) -> NoReturn:
+        """Raise an InputError about a row, counted from 0 here and from 1 in the message."""
+        raise InputError(f"{self.path}, column {name!r}, {self._source.place(row)}: {cause}") from None
+
+    def _matches(self, name: str) -> list[int]:
+        name = name.strip()
+        exact = [index for index, own in enumerate(self.names) if own == name]
+        return exact or [index for index, own in enumerate(self.names) if own.casefold() == name.casefold()]
+
+    def _column(self, name: str) -> pa.Array:
+        matches = self._matches(name)
+        if len(matches) > 1:
+            found = " and ".join(f"{self.names[index]!r} (column {index + 1})" for index in matches)
+            raise InputError(f"{self.path}: the name {name!r} is ambiguous between {found}; rename one")
+        if not matches:
+            near = difflib.get_close_matches(name, self.names, 30, 0) if len(self.names) > 30 else self.names
+            raise InputError(
+                f"{self.path}: no column {name!r} among {', '.join(map(repr, near))}{self._source.hint(name)}"
+            )
+        column = self._source.column(matches[0])
+        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _is_text(column: pa.Array) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def read_table(path: Path | str, tree: str | None = None) -> Table:
+    """Open a table. `tree` chooses among the trees of a ROOT file that has several."""
+    path = Path(path)
+    source: Delimited | _Parquet | _Root
+    if path.suffix.lower() in (".parquet", ".parq", ".pq"):
+        source = _Parquet(path)
+    elif path.suffix.lower() == ".root":
+        source = _Root(path, tree)
+    elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".fits", ".npy", ".npz", ".h5", ".json"):
+        raise InputError(f"{path}: tables are read from CSV, TSV, Parquet or ROOT; save it as one of those")
+    else:
+        source = Delimited(path, path.read_bytes())
+    if not source.rows:
+        raise InputError(f"{path}: the table has no rows")
+    return Table(path, source)
+
+
+def check_table_name(path: Path) -> None:
+    """Refuse, before any long work, a name that `write_table` would refuse."""
+    if path.suffix.lower() not in (".parquet", *_SEPARATORS):
+        raise InputError(f"{path}: a table's name must end in .parquet, .csv or .tsv")
+
+
+def write_table(
+    path: Path,
+    columns: Mapping[str, Any],
+    provenance: Mapping[str, Any] | None = None,
+    units: Mapping[str, str] | None = None,
+) -> None:
+    """Write Parquet, CSV or TSV according to the name's ending. Only Parquet keeps provenance and units."""
+    check_table_name(path)
+    if path.suffix.lower() == ".parquet":
+        write_columns(path, columns, TABLE, provenance or {}, units)
+        return
+    cells = [_inert(pa.array(values, from_pandas=True)) for values in columns.values()]
+    table = pa.table(cells, names=_inert(pa.array(list(columns), pa.string())).to_pylist())
+    with atomic_path(path) as partial:
+        options = pyarrow.csv.WriteOptions(delimiter=_SEPARATORS[path.suffix.lower()])
+        pyarrow.csv.write_csv(table, partial, options)
+
+
+def _inert(column: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if not _is_text(column):
+        return column
+    return pc.replace_substring_regex(column, r"^(\s*([=@]|[-+].*[^\d.])|[\t\r])", r"'\1", max_replacements=1)
