@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from densemble.polarimetry.member_settings import Loss
 from densemble.settings import Settings
 
 MOMENTS = "moments"
-Loss = Literal["gaussian", "von-mises", "classifier"]
 
 
 class Ensemble(Settings):

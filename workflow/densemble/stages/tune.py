@@ -1,0 +1,35 @@
+"""Tune every method on one spectrum's tuning pool."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from densemble.polarimetry.merit.method_settings import Method
+from densemble.polarimetry.merit.pools import pool_chunks
+from densemble.polarimetry.merit.tune import tune_method
+from densemble.polarimetry.merit.tuned import TUNED
+from densemble.polarimetry.merit.tuning_settings import Tuning
+from densemble.settings import Settings
+from densemble.storage.parquet import write_columns
+
+
+class Job(Settings):
+    methods: list[Method]
+    tuning: Tuning
+    pool: Path
+    output: Path
+    """A row for each candidate that was tried; the winners are in its stamp."""
+
+
+def run(job: Job) -> None:
+    scans = [tune_method(method, job.tuning, partial(pool_chunks, job.pool)) for method in job.methods]
+    tried = [candidate for scan in scans for candidate in scan.candidates]
+    columns = {
+        "method": [candidate.name for candidate in tried],
+        "lambda": np.array([candidate.exponent for candidate in tried], float),
+        "cut": np.array([candidate.cut for candidate in tried], float),
+        "fom_analytic": np.concatenate([scan.fom for scan in scans]),
+    }
+    provenance = {"tuning": job.tuning.model_dump(), "methods": [scan.best.model_dump() for scan in scans]}
+    write_columns(job.output, columns, TUNED, provenance)
