@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import casadi
 import numpy as np
@@ -19,8 +20,10 @@ from scipy import sparse
 
 from densemble.errors import InputError
 from densemble.likelihood.solver import ConvergenceError, Solver
-from densemble.statistics.resampling import Resamples
 from densemble.statistics.sandwich import sandwich
+
+if TYPE_CHECKING:
+    from densemble.statistics.resampling import Resamples
 
 _SECTORS, _RINGS = 64, 10
 _MOMENTS = 6  # of 1, a, b, a², ab, b², where m = (a, b)
@@ -95,7 +98,7 @@ def fit_polarization(events: Events, constrained: bool = False) -> Polarization:
 class Bootstrap:
     """Fits of several methods to the same resamples of one pool, which arrives chunk by chunk, in order."""
 
-    def __init__(self, resamples: Resamples) -> None:
+    def __init__(self, resamples: "Resamples") -> None:
         self._resamples, self._seen = resamples, 0
         self._moments: list[np.ndarray] = []
 
