@@ -1,8 +1,11 @@
 """Tracks in memory: the lit pixels of many events, end to end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+
+WINDOW = ("min_column", "max_column", "min_row", "max_row")
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,36 @@ class Tracks:
         return np.diff(self.offsets)
 
     def take(self, chosen: np.ndarray | slice) -> "Tracks":
-        """The events at the given indices, mask or slice."""
-        starts, counts = self.offsets[:-1][chosen], self.pixels[chosen]
-        offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
-        pixel = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+        """The events at the given indices, mask or slice. A plain slice shares this batch's memory."""
         events = {name: values[chosen] for name, values in self.events.items()}
-        return Tracks(offsets, self.column[pixel], self.row[pixel], self.charge[pixel], events)
+        starts = self.offsets[:-1][chosen]
+        offsets = offsets_of(self.offsets[1:][chosen] - starts)
+        arrays = (self.column, self.row, self.charge)
+        if isinstance(chosen, slice) and chosen.step in (None, 1):
+            first = starts[0] if len(starts) else 0
+            column, row, charge = (values[first : first + offsets[-1]] for values in arrays)
+        else:
+            # Imported here, so that code which needs only the lattice or a file's header starts without numba.
+            from densemble.tracks.ragged import gather
+
+            column, row, charge = (gather(values, np.ascontiguousarray(starts), offsets) for values in arrays)
+        return Tracks(offsets, column, row, charge, events)
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Where runs of these lengths begin when laid end to end, and where the last one ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def concatenate(batches: Sequence[Tracks]) -> Tracks:
+    """Join one or more batches, keeping the per-event values that all of them have."""
+    shared = [name for name in batches[0].events if all(name in batch.events for batch in batches)]
+    return Tracks(
+        offsets_of(np.concatenate([batch.pixels for batch in batches])),
+        np.concatenate([batch.column for batch in batches]),
+        np.concatenate([batch.row for batch in batches]),
+        np.concatenate([batch.charge for batch in batches]),
+        {name: np.concatenate([batch.events[name] for batch in batches]) for name in shared},
+    )

@@ -1,0 +1,80 @@
+"""Track files of either format: IXPE Level-1 FITS, plain or gzipped, and densemble's Parquet."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.tracks.batch import Tracks, concatenate, offsets_of
+from densemble.tracks.info import TrackInfo
+from densemble.tracks.parquet import BLOCK, block_sizes, parquet_info, read_block, write_parquet
+
+_FITS_ENDINGS = (".fits", ".fit", ".fits.gz", ".fit.gz")
+
+
+def track_info(path: Path) -> TrackInfo:
+    """What a file says about its tracks. A file that holds none, or is truncated, raises an InputError."""
+    if _is_parquet(path):
+        return parquet_info(path)
+    # FITS code is imported on demand: machines that only train or predict need no astropy.
+    from densemble.tracks.level1.reader import level1_info
+
+    return level1_info(path)
+
+
+def track_chunks(
+    path: Path, events: int = BLOCK, start: int = 0, stop: int | None = None
+) -> Iterator[Callable[[], Tracks]]:
+    """Yield functions that each decode the next at most `events` of the events `start:stop`.
+
+    Iterating does the serial work; threads may call the functions. There is at least one, if only of no events.
+    """
+    if _is_parquet(path):
+        return _parquet_chunks(path, events, start, stop)
+    from densemble.tracks.level1.reader import level1_chunks
+
+    return level1_chunks(path, events, start, stop)
+
+
+def read_tracks(path: Path, start: int = 0, stop: int | None = None) -> Tracks:
+    """The events `start:stop`, all in memory."""
+    return concatenate([decode() for decode in track_chunks(path, start=start, stop=stop)])
+
+
+def write_tracks(path: Path, chunks: Iterable[Tracks], provenance: Mapping[str, Any]) -> None:
+    """Write one or more chunks in the format that the name asks for.
+
+    `provenance` holds the fields of `TrackInfo` that are known, and anything else worth keeping in Parquet.
+    """
+    name = path.name.lower()
+    if name.endswith(".parquet"):
+        write_parquet(path, chunks, provenance)
+    elif name.endswith(_FITS_ENDINGS):
+        from densemble.tracks.level1.writer import write_level1
+
+        write_level1(path, chunks, provenance)
+    else:
+        raise InputError(f"{path}: a track file's name must end in .parquet, .fits or .fits.gz")
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _parquet_chunks(path: Path, events: int, start: int, stop: int | None) -> Iterator[Callable[[], Tracks]]:
+    edges = offsets_of(np.array(block_sizes(path), np.int64)).tolist()
+    wanted = range(edges[-1])[start:stop]
+    if not wanted:
+        yield partial(_read_part, path, 0, slice(0))
+    for block in range(len(edges) - 1):
+        last = min(wanted.stop, edges[block + 1]) - edges[block]
+        for first in range(max(wanted.start - edges[block], 0), last, events):
+            yield partial(_read_part, path, block, slice(first, min(first + events, last)))
+
+
+def _read_part(path: Path, block: int, part: slice) -> Tracks:
+    return read_block(path, block).take(part)

@@ -1,0 +1,8 @@
+"""Why an event could not be reconstructed. The bits add; 0 is a good event."""
+
+# No connected group of enough pixels above the threshold, as in an empty or unreadable window.
+NO_CLUSTER = 1
+# A cluster with too few pixels above the moment threshold to define a direction.
+NO_AXIS = 2
+# A track whose shape is far from any photoelectron's that the model knows, such as a charged particle's.
+STRAY = 4

@@ -1,0 +1,28 @@
+"""What a track file says about itself, whatever its format."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class TrackInfo:
+    """Plain values only, so that it can go into JSON. None means that the file does not say."""
+
+    events: int
+    threshold: float | None = None  # zero suppression, ADC counts
+    good_times: list[list[float]] | None = None  # [start, stop] in seconds
+    detector_unit: str | None = None  # such as "DU1"
+    keywords: dict[str, Any] = field(default_factory=dict)  # the FITS keywords that describe the observation
+    simulated: bool = False
+    simulation: dict[str, Any] | None = None  # `source`, `detector` and `seed`, from densemble's simulator
+    equalized: bool = False  # the pixels are the mission's gain-equalized ones
+
+    def provenance(self) -> dict[str, Any]:
+        """What `write_tracks` needs to pass all this on to another file."""
+        return {name: value for name, value in asdict(self).items() if name != "events"}
+
+    @classmethod
+    def from_provenance(cls, events: int, provenance: Mapping[str, Any]) -> Self:
+        known = {item.name for item in fields(cls)} - {"events"}
+        return cls(events, **{name: value for name, value in provenance.items() if name in known})

@@ -1,0 +1,1 @@
+"""A Monte Carlo model of the Gas Pixel Detector, from the photon to the pixels."""
