@@ -30,6 +30,12 @@ def source_digest(path: Path) -> str:
     return _parse(path)[0]
 
 
+def forget_code() -> None:
+    """Read the code afresh, in a process that may have lived through an edit."""
+    code_digest.cache_clear()
+    _parse.cache_clear()
+
+
 def _source_of(module: str) -> Path | None:
     top, *parts = module.split(".")
     if top != PACKAGE.name or not parts:

@@ -1,0 +1,97 @@
+"""Run one job of a saved plan, and record what it ran with."""
+
+import importlib
+import logging
+import os
+import platform
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from glob import escape
+from pathlib import Path
+
+from densemble.digest import code_digest
+from densemble.errors import DensembleError
+from densemble.planning.contents import content_of
+from densemble.planning.gpus import claim_gpu
+from densemble.planning.records import HEARTBEAT_SECONDS, Attempt, Record, record_path
+from densemble.planning.tasks import Plan, Task
+
+# Set by the driver of a local run to the GPUs that its jobs share. A cluster hands out its own.
+LOCAL_GPUS = "DENSEMBLE_LOCAL_GPUS"
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_log = logging.getLogger(__name__)
+
+
+def run_task(plan: Plan, key: str, threads: int) -> None:
+    task = plan.tasks[key]
+    # Before the stage is imported: torch, numba, Arrow and BLAS each start a thread per core of the node.
+    os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(threads)))
+    _remove_leftovers(task)
+    with ExitStack() as stack:
+        gpu = task.cost.gpu and _find_gpu(stack)
+        stack.enter_context(_recorded(task, record_path(plan, key), threads, gpu))
+        stage = importlib.import_module(task.stage)
+        fields = task.settings | task.context
+        if "device" in stage.Job.model_fields:
+            fields["device"] = "cuda" if gpu else "cpu"
+        stage.run(stage.Job.parse(fields, key))
+
+
+def _find_gpu(stack: ExitStack) -> bool:
+    if LOCAL_GPUS not in os.environ:
+        return True
+    if gpus := os.environ[LOCAL_GPUS].split():
+        os.environ["CUDA_VISIBLE_DEVICES"] = stack.enter_context(claim_gpu(gpus, Path(".snakemake")))
+    return bool(gpus)
+
+
+def _remove_leftovers(task: Task) -> None:
+    """A writer that was killed outright leaves its unfinished file under a hidden name."""
+    for output in map(Path, task.outputs):
+        for partial in output.parent.glob(f".partial-????????-{escape(output.name)}"):
+            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+
+
+@contextmanager
+def _recorded(task: Task, path: Path, threads: int, gpu: bool) -> Iterator[None]:
+    record = Record(code_digest(task.stage), task.settings, [content_of(file) for file in task.inputs])
+    if (earlier := Record.load(path)) and earlier.state != "done" and earlier.same_work(record):
+        record.attempts = earlier.attempts
+    attempt = Attempt(time.time(), platform.node(), os.environ.get("SLURM_JOB_ID"), threads, int(gpu))
+    record.attempts.append(attempt)
+    _log.info(
+        "%s starts on %s: code %s, threads %d, GPUs %d", task.key, attempt.host, record.code, threads, gpu
+    )
+
+    def save() -> None:
+        attempt.seconds, attempt.cpu_seconds = time.time() - attempt.started, sum(os.times()[:4])
+        record.save(path)
+
+    def beat() -> None:
+        while not ended.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                save()
+
+    save()
+    ended = threading.Event()
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield
+        record.state = "done"
+    except BaseException as error:
+        record.state, record.error = "failed", describe(error)
+        record.exit_code = error.exit_code if isinstance(error, DensembleError) else 1
+        raise
+    finally:
+        ended.set()
+        heart.join()
+        save()
+    _log.info("%s is done after %.1f s", task.key, attempt.seconds)
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, DensembleError) else f"{type(error).__name__}: {error}"
