@@ -1,7 +1,8 @@
 """Where networks run, and what keeps a GPU busy: pinned batches, bf16 and captured graphs."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -33,6 +34,16 @@ def choose_device(name: DeviceName = "auto") -> torch.device:
 def mixed_precision(device: torch.device) -> torch.autocast:
     enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def staged(arrays: Mapping[str, np.ndarray], device: torch.device) -> Batch:

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from densemble.ensemble.muon import Muon
 from densemble.ensemble.settings import TrainingSettings
 
 _WARM_UP = 0.03
@@ -13,14 +14,14 @@ def make_optimizers(network: nn.Module, settings: TrainingSettings) -> list[torc
     rate, decay = settings.learning_rate, settings.weight_decay
     if settings.optimizer == "sgd":
         return [torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay)]
-    # Muon (Jordan et al. 2024) is for hidden matrices; biases and thin outer layers stay with AdamW.
+    # Muon is for hidden matrices; biases and thin outer layers stay with AdamW.
     hidden = [p for p in parameters if settings.optimizer == "muon" and p.ndim == 2 and min(p.shape) >= 16]
     others = [p for p in parameters if not any(p is matrix for matrix in hidden)]
     optimizers: list[torch.optim.Optimizer] = [
         torch.optim.AdamW(others, rate, betas=(0.9, 0.99), weight_decay=decay, fused=True)
     ]
     if hidden:
-        optimizers.append(torch.optim.Muon(hidden, rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw"))
+        optimizers.append(Muon(hidden, rate, decay))
     return optimizers
 
 

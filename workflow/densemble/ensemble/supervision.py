@@ -23,7 +23,7 @@ class Supervision:
     name: str = "the member"
     checkpoint: Checkpoint | None = None
     progress: Path | None = None
-    """A JSON file: name, step, steps, epoch, epochs, loss (on validation), seconds_left, updated (Unix time)."""
+    """A JSON file: name, step, steps, epoch, epochs, validation loss, seconds_left, updated (Unix time)."""
 
     @contextmanager
     def watching(self, state: TrainingState, steps: int, epochs: float) -> Iterator[Callable[[], None]]:

@@ -23,7 +23,7 @@ _GRADIENT_NORM = 2.0
 
 @dataclass(frozen=True)
 class Learner:
-    """`network` maps a batch to named tensors; `head` scores the one called `raw` against the batch's `label`."""
+    """`network` maps a batch to named tensors; `head` scores `raw` against the batch's `label`."""
 
     network: nn.Module
     head: Head

@@ -1,0 +1,102 @@
+"""A model is a folder: model.json describes its members, and weights.safetensors holds them."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+from safetensors.numpy import save
+
+from densemble.errors import InputError
+from densemble.polarimetry.member_settings import MemberSettings
+from densemble.polarimetry.thresholds import Thresholds
+from densemble.settings import Settings
+from densemble.storage.formats import Format
+
+FEATURE_VERSION = 1
+"""Raise this when a change to the networks or their inputs would make stored weights answer differently."""
+MODEL = Format("models", 1)
+BUNDLED = Path(__file__).with_name("bundled")
+DESCRIPTION_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Member(Settings):
+    name: str
+    seed: int
+    settings: MemberSettings
+    validation_loss: float
+    validation_error: float
+    provenance: dict[str, Any] = Field(default_factory=dict)
+
+
+class Description(Settings):
+    feature_version: int = FEATURE_VERSION
+    thresholds: Thresholds
+    members: Annotated[tuple[Member, ...], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """What can be known of a model without torch."""
+
+    folder: Path
+    description: Description
+    hash: str
+    """Of all that decides its predictions: weights, architectures, losses and thresholds."""
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.description.thresholds
+
+
+def open_model_folder(folder: Path | str | None = None) -> ModelFolder:
+    """None is the bundled model."""
+    folder = BUNDLED if folder is None else Path(folder)
+    description = _read_description(folder)
+    return ModelFolder(folder, description, _hash(description, (folder / WEIGHTS_FILE).read_bytes()))
+
+
+def write_model(folder: Path, description: Description, states: Sequence[Mapping[str, Any]]) -> None:
+    """Fill a folder that the caller is making atomically. `states` are the members' state dictionaries."""
+    weights = {
+        f"{index}.{key}": np.array(tensor.numpy(force=True), order="C")
+        for index, state in enumerate(states)
+        for key, tensor in state.items()
+    }
+    (folder / WEIGHTS_FILE).write_bytes(save(weights))
+    stamp = MODEL.stamp({"description": description.model_dump(mode="json")})
+    (folder / DESCRIPTION_FILE).write_text(json.dumps(stamp, indent=2) + "\n", encoding="utf-8")
+
+
+def _read_description(folder: Path) -> Description:
+    path = folder / DESCRIPTION_FILE
+    if not path.is_file():
+        raise InputError(f"{folder}: not a model, for it has no {DESCRIPTION_FILE}; name a folder that has")
+    try:
+        stamp = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: not valid JSON ({error}); copy the whole folder again") from None
+    MODEL.check(stamp if isinstance(stamp, Mapping) else {}, path)
+    description = Description.parse(stamp.get("description"), str(path))
+    if description.feature_version != FEATURE_VERSION:
+        raise InputError(
+            f"{path}: its networks take inputs that this densemble does not make; upgrade to use it"
+        )
+    return description
+
+
+def _hash(description: Description, weights: bytes) -> str:
+    # Layer sizes are in the weights' own header. Settings added later must not change a stored model's hash.
+    losses = [member.settings.loss for member in description.members]
+    recipe = [
+        description.feature_version,
+        description.thresholds.cluster,
+        description.thresholds.moments,
+        losses,
+    ]
+    return hashlib.sha256(json.dumps(recipe).encode() + weights).hexdigest()[:16]

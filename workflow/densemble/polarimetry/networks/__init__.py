@@ -1,0 +1,1 @@
+"""The networks that read tracks, and their inputs."""

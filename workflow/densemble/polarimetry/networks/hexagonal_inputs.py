@@ -1,0 +1,126 @@
+"""Lit pixels and their neighbours, as the hexagonal network takes them.
+
+Pixels come in tiles that each belong to one view, so sums over a track are mostly plain dense sums.
+Unused places in a tile are dark: all zero. The last place is always dark, and stands for a missing neighbour.
+"""
+
+import math
+
+import numpy as np
+
+from densemble.compiled import compiled
+from densemble.polarimetry.networks.interface import CHARGE_UNIT, LENGTH_UNIT
+from densemble.polarimetry.networks.views import BASIS, Views, axial
+from densemble.tracks.batch import Tracks
+
+TILE = 8
+PIXEL_FEATURES = 8  # lit, x, y, charge, its root, and along, across and radius in the track's own widths
+TRACK_FEATURES = 8
+TAPS = np.array([(-1, 0), (0, -1), (1, -1), (0, 0), (-1, 1), (0, 1), (1, 0)])
+"""A pixel and its neighbours. Reversing the order gives each one's opposite."""
+
+
+def hexagonal_inputs(
+    clusters: Tracks, views: Views, spare_views: bool, spare_tiles: bool
+) -> dict[str, np.ndarray]:
+    tiles_each = -(-clusters.pixels[views.track] // TILE)
+    first_tile = np.concatenate([[0], np.cumsum(tiles_each)])
+    used = int(first_tile[-1])
+    tiles = _round_up(used + 1, 4) if spare_tiles else used + 1
+    rows = _round_up(len(views), 3) if spare_views else len(views)
+    pixels = np.zeros((tiles * TILE, PIXEL_FEATURES), np.float32)
+    taps = np.full((tiles * TILE, len(TAPS)), tiles * TILE - 1, np.int32)
+    summary = np.zeros((rows, TRACK_FEATURES), np.float32)
+    _fill(
+        (clusters.offsets, clusters.column, clusters.row, clusters.charge),
+        views.track,
+        views.symmetry,
+        first_tile * TILE,
+        (pixels, taps, summary),
+    )
+    # Spare tiles add nothing to their owners; spreading them keeps a GPU's atomic additions apart.
+    owner = np.concatenate([np.repeat(np.arange(len(views)), tiles_each), np.arange(tiles - used) % rows])
+    return {
+        "pixels": pixels.reshape(tiles, TILE, -1),
+        "taps": taps.ravel(),
+        "owner": owner,
+        "summary": summary,
+    }
+
+
+def _round_up(count: int, significant_bits: int) -> int:
+    step = 1 << max(count.bit_length() - significant_bits, 0)
+    return -(-count // step) * step
+
+
+@compiled(fastmath=True)
+def _fill(
+    clusters: tuple[np.ndarray, ...],
+    tracks: np.ndarray,
+    symmetries: np.ndarray,
+    starts: np.ndarray,
+    outputs: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    offsets, column, row, charge = clusters
+    pixels, taps, summary = outputs
+    places = np.empty((np.max(np.diff(starts)), 2), np.int64)
+    grid = np.empty(0, np.int32)
+    for view in range(len(tracks)):
+        first, count = offsets[tracks[view]], offsets[tracks[view] + 1] - offsets[tracks[view]]
+        low_a = low_b = 1 << 30
+        high_a = high_b = -(1 << 30)
+        for i in range(count):
+            a, b = axial(column[first + i], row[first + i], symmetries[view])
+            places[i, 0], places[i, 1] = a, b
+            low_a, low_b, high_a, high_b = min(low_a, a), min(low_b, b), max(high_a, a), max(high_b, b)
+        stride = high_b - low_b + 3
+        cells = (high_a - low_a + 3) * stride
+        if cells > len(grid):
+            grid = np.empty(2 * cells, np.int32)
+        grid[:cells] = len(pixels) - 1
+        start = starts[view]
+        for i in range(count):
+            places[i, 0] -= low_a - 1
+            places[i, 1] -= low_b - 1
+            grid[places[i, 0] * stride + places[i, 1]] = start + i
+        for i in range(count):
+            for tap in range(len(TAPS)):
+                taps[start + i, tap] = grid[
+                    (places[i, 0] + TAPS[tap, 0]) * stride + places[i, 1] + TAPS[tap, 1]
+                ]
+        _describe(places, charge[first : first + count], pixels[start : start + count], summary[view])
+
+
+@compiled(fastmath=True)
+def _describe(places: np.ndarray, charge: np.ndarray, pixels: np.ndarray, summary: np.ndarray) -> None:
+    total = sum_a = sum_b = 0
+    for i in range(len(charge)):
+        total, sum_a, sum_b = (
+            total + charge[i],
+            sum_a + charge[i] * places[i, 0],
+            sum_b + charge[i] * places[i, 1],
+        )
+    xx = xy = yy = 0.0
+    for i in range(len(charge)):
+        a, b = places[i, 0] - sum_a / total, places[i, 1] - sum_b / total
+        x, y = (a + BASIS[0, 1] * b) / LENGTH_UNIT, BASIS[1, 1] * b / LENGTH_UNIT
+        pixels[i, 0], pixels[i, 1], pixels[i, 2] = 1, x, y
+        pixels[i, 3] = charge[i] / CHARGE_UNIT
+        pixels[i, 4] = math.sqrt(pixels[i, 3])
+        xx, xy, yy = xx + charge[i] * x * x, xy + charge[i] * x * y, yy + charge[i] * y * y
+    # The small constant keeps a round or one-pixel-wide track finite and free of jumps.
+    xx, xy, yy = xx / total + 0.01, xy / total, yy / total + 0.01
+    along_width, across_width = math.sqrt(0.5 * (xx + yy) - xy), math.sqrt(0.5 * (xx + yy) + xy)
+    along_skew = across_skew = 0.0
+    for i in range(len(charge)):
+        # The canonical wedge lies about the diagonal x = −y.
+        along = (pixels[i, 1] - pixels[i, 2]) * (math.sqrt(0.5) / along_width)
+        across = (pixels[i, 1] + pixels[i, 2]) * (math.sqrt(0.5) / across_width)
+        pixels[i, 5], pixels[i, 6] = 0.7 * along, 0.7 * across
+        pixels[i, 7] = math.sqrt(along * along + across * across) - 1.7
+        along_skew += charge[i] * along * along * along
+        across_skew += charge[i] * along * along * across
+    summary[0], summary[1] = math.log(total / (24 * CHARGE_UNIT)), math.log(len(charge) / 70)
+    summary[2], summary[3] = 2 * math.log(along_width / 0.6), 3 * math.log(across_width / 0.4)
+    summary[4], summary[5] = 6 * (xx - yy) / (xx + yy), -4 * xy / (xx + yy) - 1
+    summary[6], summary[7] = 2 * along_skew / total, 4 * across_skew / total

@@ -1,0 +1,65 @@
+"""What every track network provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+from densemble.ensemble.devices import Batch
+from densemble.polarimetry.networks.views import Views
+from densemble.tracks.batch import Tracks
+
+LENGTH_UNIT = 4.0
+"""Pixels, in which inputs and the impact point are measured."""
+CHARGE_UNIT = 500.0
+ADC_PER_KEV = 3000.0
+"""Only a starting point: networks learn the energy as a factor on this scale."""
+SIDE_OUTPUTS = 6
+
+
+@dataclass(frozen=True)
+class Inputs:
+    views: Views
+    arrays: dict[str, np.ndarray]
+
+
+class TrackNetwork(nn.Module, ABC):
+    """`forward` gives, for each view, `raw` for the head and the outputs of `split_outputs`."""
+
+    capture = False
+    """Whether a GPU may replay it as a captured graph."""
+
+    @abstractmethod
+    def inputs(self, clusters: Tracks, training: bool, few_shapes: bool) -> Inputs:
+        """One view a track for training, and all that prediction averages over otherwise.
+
+        With `few_shapes`, arrays and so outputs may be padded at their ends.
+        """
+
+    @abstractmethod
+    def batch_ends(self, pixels: np.ndarray, gpu: bool) -> np.ndarray:
+        """Where to split tracks of these sizes into batches that predict fastest."""
+
+    def adapt(self, sample: Tracks) -> None:
+        """Set any scaling of the inputs from some training tracks."""
+
+    def side_loss(self, outputs: Batch, batch: Batch) -> Tensor:
+        """Teach the energy, impact point and place of conversion, which also sharpens the angle."""
+        gas = batch["gas"]
+        direction = (outputs["direction"] - batch["direction"]).square().sum(-1)
+        impact = ((outputs["impact"] - batch["impact"]).square().sum(-1) + 1e-3).sqrt()
+        energy = ((outputs["log_energy"] - batch["log_energy"]).square() + 1e-2).sqrt()
+        conversion = nn.functional.binary_cross_entropy_with_logits(outputs["gas"], gas, reduction="none")
+        return (gas * (0.3 * direction + 0.3 * impact + energy) + 0.5 * conversion).mean()
+
+
+def split_outputs(outputs: Tensor) -> Batch:
+    outputs = outputs.float()
+    return {
+        "direction": outputs[:, 0:2],  # (cos φ, sin φ)
+        "impact": outputs[:, 2:4],  # from the charge centre
+        "log_energy": 0.1 * outputs[:, 4],  # over the summed charge's, had the photon converted in the gas
+        "gas": outputs[:, 5] + 2,  # the log odds that it did
+        "raw": outputs[:, SIDE_OUTPUTS:],
+    }

@@ -1,0 +1,100 @@
+"""A view is a track turned or mirrored by one of the lattice's symmetries, as a network sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from densemble.compiled import compiled
+from densemble.tracks.batch import Tracks
+from densemble.tracks.lattice import positions
+
+_SIXTH_TURN = np.array([[0, -1], [1, 1]])
+_MIRROR = np.array([[1, 1], [0, -1]])
+AXIAL = np.array(
+    [np.linalg.matrix_power(_SIXTH_TURN, k % 6) @ np.linalg.matrix_power(_MIRROR, k // 6) for k in range(12)]
+)
+"""The symmetries, on axial coordinates: numbered as in `tracks.lattice`."""
+BASIS = np.array([[1, 0.5], [0, np.sqrt(0.75)]])
+"""From axial coordinates to x and y, in pixels."""
+ON_VECTORS = BASIS @ AXIAL @ np.linalg.inv(BASIS)
+ON_DOUBLED = ON_VECTORS[[0, 2, 4, 0, 2, 4, 6, 8, 10, 6, 8, 10]]
+"""The same symmetries, on (cos 2φ, sin 2φ)."""
+
+
+@dataclass(frozen=True)
+class Views:
+    """Sorted by track; each track has at least one."""
+
+    track: np.ndarray
+    symmetry: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.track)
+
+    def turn(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """From a vector a track, in the detector's frame, to a vector a view."""
+        return np.einsum("nij,nj->ni", matrices[self.symmetry], vectors[self.track])
+
+    def turn_back(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return np.einsum("nji,nj->ni", matrices[self.symmetry], vectors)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """From a row a view to a row a track."""
+        counts = np.bincount(self.track)
+        return np.stack([np.bincount(self.track, column) / counts for column in values.T], axis=1)
+
+
+def fixed_views(tracks: int, symmetries: tuple[int, ...]) -> Views:
+    return Views(np.repeat(np.arange(tracks), len(symmetries)), np.tile(symmetries, tracks))
+
+
+def canonical_views(clusters: Tracks, every_tie: bool) -> Views:
+    """Turn each track's axis into one 30° wedge, with its skew pointing one way.
+
+    The choice is made on integer moments, so a track and its turned copy get the very same views. A symmetric
+    track has several, and only the mean over all of them is equivariant.
+    """
+    chosen = _canonical(clusters.offsets, clusters.column, clusters.row, clusters.charge)
+    return Views(*np.nonzero(chosen)) if every_tie else Views(np.arange(len(chosen)), chosen.argmax(axis=1))
+
+
+@compiled(inline="always")
+def axial(column: int, row: int, symmetry: int) -> tuple[int, int]:
+    a, b = np.int64(column) + (np.int64(row) >> 1), -np.int64(row)
+    turn = AXIAL[symmetry]
+    return turn[0, 0] * a + turn[0, 1] * b, turn[1, 0] * a + turn[1, 1] * b
+
+
+@compiled()
+def _canonical(offsets: np.ndarray, column: np.ndarray, row: np.ndarray, charge: np.ndarray) -> np.ndarray:
+    chosen = np.zeros((len(offsets) - 1, 12), np.bool_)
+    for track in range(len(chosen)):
+        origin_a, origin_b = axial(column[offsets[track]], row[offsets[track]], 0)
+        n = sa = sb = saa = sab = sbb = saaa = saab = sabb = sbbb = 0
+        for pixel in range(offsets[track], offsets[track + 1]):
+            a, b = axial(column[pixel], row[pixel], 0)
+            a, b, q = a - origin_a, b - origin_b, np.int64(charge[pixel])
+            n, sa, sb = n + q, sa + q * a, sb + q * b
+            saa, sab, sbb = saa + q * a * a, sab + q * a * b, sbb + q * b * b
+            saaa, saab = saaa + q * a * a * a, saab + q * a * a * b
+            sabb, sbbb = sabb + q * a * b * b, sbbb + q * b * b * b
+        # Central moments times a power of n. A giant track's would wrap around alike in every frame.
+        vaa, vab, vbb = n * saa - sa * sa, n * sab - sa * sb, n * sbb - sb * sb
+        for symmetry in range(12):
+            (i, j), (k, m) = AXIAL[symmetry, 0], AXIAL[symmetry, 1]
+            first = i * i * vaa + 2 * i * j * vab + j * j * vbb
+            second = k * k * vaa + 2 * k * m * vab + m * m * vbb
+            third = (i + k) * (i + k) * vaa + 2 * (i + k) * (j + m) * vab + (j + m) * (j + m) * vbb
+            mean = i * sa + j * sb
+            cubes = i * i * i * saaa + 3 * i * i * j * saab + 3 * i * j * j * sabb + j * j * j * sbbb
+            skew = n * n * cubes - 3 * mean * first - mean * mean * mean
+            chosen[track, symmetry] = first >= second >= third and skew >= 0
+    return chosen
+
+
+def charge_centres(clusters: Tracks) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's charge, and its centre (x, y) in mm: the origin of every view."""
+    starts, charge = clusters.offsets[:-1], clusters.charge.astype(np.float64)
+    total = np.add.reduceat(charge, starts)
+    sums = [np.add.reduceat(charge * place, starts) for place in positions(clusters.column, clusters.row)]
+    return total, np.stack(sums, axis=1) / total[:, None]
