@@ -45,10 +45,7 @@ class Jobs:
             self.plan = Plan.load(plan_path(Path(os.environ[_FOLDER])))
         conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
         python = "python" if conda else shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
-        self.command = (
-            f"{python} -m densemble.stages {self.plan.folder}"
-            " {rule} {wildcards} --threads {threads} > {log:q} 2>&1"
-        )
+        self.command = python + " -m densemble.stages {output[0]:q} --threads {threads} > {log:q} 2>&1"
 
     def _plan_afresh(self) -> None:
         try:

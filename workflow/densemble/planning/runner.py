@@ -25,19 +25,18 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 _log = logging.getLogger(__name__)
 
 
-def run_task(plan: Plan, key: str, threads: int) -> None:
-    task = plan.tasks[key]
+def run_task(plan: Plan, task: Task, threads: int) -> None:
     # Before the stage is imported: torch, numba, Arrow and BLAS each start a thread per core of the node.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(threads)))
     _remove_leftovers(task)
     with ExitStack() as stack:
         gpu = task.cost.gpu and _find_gpu(stack)
-        stack.enter_context(_recorded(task, record_path(plan, key), threads, gpu))
+        stack.enter_context(_recorded(task, record_path(plan, task.key), threads, gpu))
         stage = importlib.import_module(task.stage)
         fields = task.settings | task.context
         if "device" in stage.Job.model_fields:
             fields["device"] = "cuda" if gpu else "cpu"
-        stage.run(stage.Job.parse(fields, key))
+        stage.run(stage.Job.parse(fields, task.key))
 
 
 def _find_gpu(stack: ExitStack) -> bool:

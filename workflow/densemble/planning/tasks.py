@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from densemble.errors import InputError
 from densemble.storage.atomic import write_text
 from densemble.storage.formats import Format
 
@@ -111,8 +112,13 @@ class Plan:
         return cls(study, str(folder), {task.key: task for task in tasks}, _plain(targets, []))
 
     @cached_property
-    def _outputs(self) -> set[str]:
-        return {output for task in self.tasks.values() for output in task.outputs}
+    def _outputs(self) -> dict[str, Task]:
+        return {output: task for task in self.tasks.values() for output in task.outputs}
+
+    def maker(self, output: str) -> Task:
+        if output not in self._outputs:
+            raise InputError(f"{output}: no job of the plan has this output")
+        return self._outputs[output]
 
     def needs(self, task: Task) -> list[str]:
         """The other jobs' outputs that `task` reads, in whole or in part."""

@@ -1,4 +1,4 @@
-"""`python -m densemble.stages results/NAME RULE [NAME]` runs one job, for Snakemake or by hand."""
+"""`python -m densemble.stages OUTPUT` runs the job that makes OUTPUT, for Snakemake or by hand."""
 
 import logging
 import signal
@@ -10,7 +10,7 @@ import click
 from densemble.errors import DensembleError
 from densemble.parallel import usable_cores
 from densemble.planning.runner import describe, run_task
-from densemble.planning.tasks import Plan, plan_path, task_key
+from densemble.planning.tasks import Plan, plan_path
 
 
 def _stop(number: int, frame: object) -> None:
@@ -19,20 +19,18 @@ def _stop(number: int, frame: object) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, path_type=Path))
-@click.argument("rule")
-@click.argument("name", default="")
+@click.argument("output", type=click.Path(path_type=Path))
 @click.option("--threads", type=click.IntRange(1), default=usable_cores)
-def main(folder: Path, rule: str, name: str, threads: int) -> None:
-    """Run one job of the plan that the last run saved in FOLDER."""
+def main(output: Path, threads: int) -> None:
+    """Make OUTPUT, such as results/full/members/gaussian-00, as the last run of the workflow planned it."""
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("densemble").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, _stop)
-    key = task_key(rule, name)
     try:
-        run_task(Plan.load(plan_path(folder)), key, threads)
+        plan = Plan.load(plan_path(Path(*output.parts[:2])))
+        run_task(plan, plan.maker(str(output)), threads)
     except (DensembleError, OSError) as error:
-        click.echo(f"densemble: {key}: {describe(error)}", err=True)
+        click.echo(f"densemble: {describe(error)}", err=True)
         sys.exit(getattr(error, "exit_code", 1))
 
 
