@@ -40,7 +40,7 @@ class Tracks:
             first = starts[0] if len(starts) else 0
             column, row, charge = (values[first : first + offsets[-1]] for values in arrays)
         else:
-            # Imported here, so that code which needs only the lattice or a file's header starts without numba.
+            # Imported here, so that what needs only the lattice or a file's header starts without numba.
             from densemble.tracks.ragged import gather
 
             column, row, charge = (gather(values, np.ascontiguousarray(starts), offsets) for values in arrays)

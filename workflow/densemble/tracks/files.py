@@ -30,7 +30,7 @@ def track_chunks(
 ) -> Iterator[Callable[[], Tracks]]:
     """Yield functions that each decode the next at most `events` of the events `start:stop`.
 
-    Iterating does the serial work; threads may call the functions. There is at least one, if only of no events.
+    Iterating does the serial work; threads may call the functions. There is always at least one.
     """
     if _is_parquet(path):
         return _parquet_chunks(path, events, start, stop)

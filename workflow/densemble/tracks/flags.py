@@ -4,5 +4,5 @@
 NO_CLUSTER = 1
 # A cluster with too few pixels above the moment threshold to define a direction.
 NO_AXIS = 2
-# A track whose shape is far from any photoelectron's that the model knows, such as a charged particle's.
+# A track that no photon makes in the model's detector, such as a charged particle's. It keeps its values.
 STRAY = 4

@@ -23,9 +23,6 @@ from densemble.tracks.simulation.materials import (
 )
 from densemble.tracks.simulation.transport import energy_bin, push
 
-# The share of the GEM's face that is copper: holes of 30 µm on a 50 µm hexagonal pitch.
-_COPPER_COVER = 1 - math.pi / (2 * math.sqrt(3)) * (30 / 50) ** 2
-
 
 @compiled()
 def choose_site(
@@ -48,7 +45,6 @@ def choose_site(
     for layer in range(BERYLLIUM, COPPER - 1, -1):
         absorbed[layer] = -arriving * math.expm1(-coefficient[layer] * thickness[layer])
         arriving -= absorbed[layer]
-    absorbed[COPPER] *= _COPPER_COVER
     layer = _pick(absorbed, rng)
 
     optical_depth = coefficient[layer] * thickness[layer]
@@ -67,7 +63,7 @@ def emit_electrons(
     stack: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[int, float]:
-    """Put the photoelectron and Auger electrons on `stack`; return their number and the first's polar angle."""
+    """Put the photoelectron and Auger electrons on `stack`; return how many, and the first's polar angle."""
     layer = int(shell[LAYER])
     kinetic = max(energy - shell[BINDING], 0.0)
     w = -_forward_cosine(kinetic, rng)

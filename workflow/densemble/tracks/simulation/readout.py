@@ -1,4 +1,4 @@
-"""From ion pairs to pixels: drift, avalanches in the GEM's holes, the trigger window, noise and digitization."""
+"""From ion pairs to pixels: drift, avalanches in the GEM, the trigger window, noise and digitization."""
 
 import math
 
@@ -12,7 +12,7 @@ Box = tuple[int, int, int, int]  # first and last column, first and last row
 
 _GAIN_SHAPE = 1.3
 _PAD_COLUMNS, _PAD_ROWS = 8, 10
-# An avalanche is spread this many standard deviations, so that cutting it to a rectangle favours no direction.
+# An avalanche is spread this many standard deviations, so that its rectangular cut favours no direction.
 _REACH = 4.5
 # A hexagonal pixel's own variance along any axis. Adding it stands for integrating over the pixel.
 _PIXEL_VARIANCE = 5 / 72 * PITCH**2

@@ -1,4 +1,4 @@
-"""Electrons followed collision by collision through the layers, and the ion pairs that they leave in the gas."""
+"""Electrons followed collision by collision through the layers, and the ion pairs they leave in the gas."""
 
 import math
 
@@ -71,7 +71,7 @@ def ionize(
         while energy > 0:
             at = energy_bin(energy)
             if layer != GAS and (
-                energy <= CUTOFF or table[layer, at, RANGE] < max(GAS_BOTTOM - z, z - BOUNDARIES[layer])
+                energy <= CUTOFF or table[layer, at, RANGE] < max(GAS_BOTTOM - z, z - GAS_TOP)
             ):
                 break
             stretch = 1 / density if layer == GAS else 1.0
