@@ -86,7 +86,7 @@ def _block(
     }
     values = {
         "time": time,
-        "trg_id": index.astype(np.int32),
+        "trg_id": index,
         **dict(zip(WINDOW, windows, strict=True)),
         **{name: values[:count].astype(np.float32) for name, values in truth.items()},
     }

@@ -1,0 +1,271 @@
+"""FITS binary tables read as streams, so that memory stays flat even for a gzipped file of many gigabytes.
+
+Astropy parses the headers. Its own table reader would hold a whole gzipped table, and its heap, in memory.
+"""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+from astropy.io import fits
+from isal import igzip, isal_zlib
+
+from densemble.errors import InputError
+
+FITS_BLOCK = 2880
+_CARD = 80
+_MAX_HEADER_BLOCKS = 2000
+# Heap arrays closer than this are fetched in one read.
+_MAX_GAP = 1 << 14
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path}: truncated or damaged ({cause}); copy or download it again")
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def open_stream(path: Path) -> Iterator[BinaryIO]:
+    """The file's uncompressed bytes."""
+    try:
+        with igzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
+            yield cast(BinaryIO, stream)
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        raise damaged(path, error) from None
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column: its place in a row, and how stored numbers become values."""
+
+    offset: int
+    stored: np.dtype
+    code: str  # the FITS type: X for bits, P or Q for a length and an offset into the heap
+    element: np.dtype  # of the numbers themselves, wherever they lie
+    scale: float
+    zero: float
+
+    def physical(self, values: np.ndarray) -> np.ndarray:
+        if self.scale == 1 and self.zero == 0:
+            return values.astype(values.dtype.newbyteorder("="))
+        return values * np.float64(self.scale) + self.zero
+
+
+@dataclass(frozen=True)
+class Table:
+    """A binary table whose data begin `start` bytes into the stream. Column names are in upper case."""
+
+    path: Path
+    header: dict[str, Any]
+    start: int
+
+    @property
+    def rows(self) -> int:
+        return self.header["NAXIS2"]
+
+    @cached_property
+    def heap(self) -> range:
+        """The bytes of the stream that hold variable-length arrays."""
+        size = self.header["NAXIS1"] * self.rows
+        first = self.header.get("THEAP", size)
+        if not isinstance(first, int) or not size <= first <= size + self.header["PCOUNT"]:
+            raise damaged(self.path, "THEAP lies outside its table")
+        return range(self.start + first, self.start + size + self.header["PCOUNT"])
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        fields, offset = {}, 0
+        with _parsing(self.path):
+            for number in range(1, self.header["TFIELDS"] + 1):
+                form = fits.Column("any", self.header[f"TFORM{number}"]).format
+                element = _stored_type(form.p_format if form.format in "PQ" else form).base
+                scale, zero = self.header.get(f"TSCAL{number}", 1), self.header.get(f"TZERO{number}", 0)
+                field = Field(offset, _stored_type(form), form.format, element, float(scale), float(zero))
+                fields[str(self.header.get(f"TTYPE{number}", number)).strip().upper()] = field
+                offset += field.stored.itemsize
+        if not 0 < offset == self.header["NAXIS1"]:
+            raise damaged(self.path, "a table's columns do not add up to its width")
+        return fields
+
+    def read_rows(self, stream: BinaryIO, first: int, count: int) -> np.ndarray:
+        """Raw rows, for `column` and `descriptors`."""
+        width = self.header["NAXIS1"]
+        rows = np.empty(count * width, np.uint8)
+        _fill(stream, self.start + first * width, rows, self.path)
+        return rows.reshape(count, width)
+
+    def column(self, rows: np.ndarray, name: str) -> np.ndarray:
+        """One number per row."""
+        field = self.fields.get(name)
+        if field is None or field.stored.shape not in ((), (1,)) or field.stored.base.kind not in "iuf":
+            raise InputError(
+                f"{self.path}: {self.header.get('EXTNAME')} needs a column {name} of single numbers"
+            )
+        return field.physical(self._stored(rows, field)[:, 0])
+
+    def bit(self, rows: np.ndarray, name: str, bit: int) -> np.ndarray:
+        """Whether a bit is set. Bit 0 is an integer's lowest, and a bit array's first."""
+        field = self.fields[name]
+        if field.code == "X" and field.stored.itemsize:
+            return np.unpackbits(self._stored(rows, field), axis=1)[:, bit] == 1
+        return np.nan_to_num(self.column(rows, name)) // 2**bit % 2 == 1
+
+    def descriptors(self, rows: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The lengths of a column's variable-length arrays, and where in the stream each begins."""
+        field = self.fields[name]
+        if field.code not in "PQ" or field.element.kind not in "iuf" or field.stored.shape != (2,):
+            raise InputError(f"{self.path}: {name} must be a column of variable-length arrays of numbers")
+        size, width = len(self.heap), field.stored.base.itemsize
+        if size > 256**width:
+            raise damaged(self.path, f"{name} has 32-bit offsets into a heap of over 4 GB")
+        # Unsigned, because writers use all 32 bits for heaps of 2 to 4 GB.
+        lengths, offsets = (
+            np.minimum(self._stored(rows, field).view(f">u{width}").astype(np.uint64), size + 1)
+            .astype(np.int64)
+            .T
+        )
+        offsets = np.where(lengths > 0, offsets, 0)
+        if (offsets + lengths * field.element.itemsize > size).any():
+            raise damaged(self.path, f"{name} points outside its table")
+        return lengths, self.heap.start + offsets
+
+    def read_arrays(
+        self, stream: BinaryIO, name: str, starts: np.ndarray, lengths: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fetch arrays in one forward pass. Return raw bytes, and where among them each array begins."""
+        return _read_runs(stream, starts, lengths * self.fields[name].element.itemsize, self.path)
+
+    @staticmethod
+    def _stored(rows: np.ndarray, field: Field) -> np.ndarray:
+        return rows[:, field.offset : field.offset + field.stored.itemsize].view(field.stored.base)
+
+
+@dataclass(frozen=True)
+class Layout:
+    primary: dict[str, Any]
+    tables: dict[str, Table]  # by EXTNAME in upper case; the first of each name
+
+
+def read_layout(path: Path) -> Layout:
+    """Find a file's tables and check that it is whole. A gzipped file is read to its end, once."""
+    status = path.stat()
+    return _read_layout(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _read_runs(
+    stream: BinaryIO, starts: np.ndarray, sizes: np.ndarray, path: Path
+) -> tuple[np.ndarray, np.ndarray]:
+    places = np.zeros(len(starts), np.int64)
+    order = np.flatnonzero(sizes)
+    if not len(order):
+        return np.empty(0, np.uint8), places
+    order = order[np.argsort(starts[order], kind="stable")]
+    begins, ends = starts[order], np.maximum.accumulate((starts + sizes)[order])
+    opens = np.concatenate([[True], begins[1:] > ends[:-1] + _MAX_GAP])
+    span_starts = begins[opens]
+    span_sizes = ends[np.roll(opens, -1)] - span_starts
+    span_places = np.cumsum(span_sizes) - span_sizes
+    buffer = np.empty(span_sizes.sum(), np.uint8)
+    for start, size, place in zip(span_starts.tolist(), span_sizes, span_places, strict=True):
+        _fill(stream, start, buffer[place : place + size], path)
+    places[order] = begins + (span_places - span_starts)[np.cumsum(opens) - 1]
+    return buffer, places
+
+
+@lru_cache(maxsize=16)
+def _read_layout(path: Path, version: tuple[int, ...]) -> Layout:
+    """`version` is there to renew the cache when the file changes."""
+    headers: list[dict[str, Any]] = []
+    tables: dict[str, Table] = {}
+    with open_stream(path) as stream:
+        block = stream.read(FITS_BLOCK)
+        if not block.startswith(b"SIMPLE  ="):
+            raise InputError(
+                f"{path}: {'not a FITS or Parquet file' if block else 'empty'}; name an event file"
+            )
+        while block.strip(b"\0 \r\n"):
+            if headers and not block.startswith(b"XTENSION="):
+                raise damaged(path, "an extension does not begin where it should")
+            header = _read_header(stream, block, path)
+            headers.append(header)
+            start, size = stream.tell(), _data_size(header, path)
+            if header.get("XTENSION") == "BINTABLE":
+                tables.setdefault(str(header.get("EXTNAME")).strip().upper(), Table(path, header, start))
+            if size:
+                _fill(stream, start + size + -size % FITS_BLOCK - 1, np.empty(1, np.uint8), path)
+            block = stream.read(FITS_BLOCK)
+        while block := stream.read(1 << 20):
+            if block.strip(b"\0 \r\n"):
+                raise damaged(path, "a header is blank")
+    return Layout(headers[0], tables)
+
+
+def _read_header(stream: BinaryIO, block: bytes, path: Path) -> dict[str, Any]:
+    blocks = [block]
+    while not any(block[card : card + 8] == b"END     " for card in range(0, FITS_BLOCK, _CARD)):
+        if len(block) < FITS_BLOCK or len(blocks) > _MAX_HEADER_BLOCKS:
+            raise damaged(path, "a header has no end")
+        blocks.append(block := stream.read(FITS_BLOCK))
+    if len(block) < FITS_BLOCK:
+        raise damaged(path, "it ends within a header")
+    header: dict[str, Any] = {}
+    with _parsing(path):
+        for card in fits.Header.fromstring(b"".join(blocks)).cards:
+            # Real files hold the odd malformed card. It matters only if it is one that shapes the data.
+            try:
+                value = card.value
+            except fits.VerifyError:
+                if card.keyword.startswith(("TZERO", "TSCAL", "THEAP", "TTYPE", "EXTNAME")):
+                    raise
+                continue
+            if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+                header.setdefault(card.keyword, value)
+    return header
+
+
+def _data_size(header: dict[str, Any], path: Path) -> int:
+    with _parsing(path):
+        axes = [header[f"NAXIS{axis}"] for axis in range(1, header["NAXIS"] + 1)]
+        heap = header["PCOUNT"] if "XTENSION" in header else 0
+        numbers = [*axes, heap, abs(header["BITPIX"])]
+        if not all(isinstance(number, int) and number >= 0 for number in numbers):
+            raise ValueError("a size is not a whole number")
+        if header.get("XTENSION") == "BINTABLE" and (len(axes), header["BITPIX"]) != (2, 8):
+            raise ValueError("a table has the wrong shape")
+        size = abs(header["BITPIX"]) // 8 * (math.prod(axes) + heap) if axes else 0
+        # Deflate packs at most 1032 bytes into one.
+        if size > 1032 * path.stat().st_size:
+            raise ValueError("it promises more data than the file can hold")
+    return size
+
+
+def _stored_type(form: str) -> np.dtype:
+    return fits.Column("any", form).dtype.newbyteorder(">")
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            yield
+        except KeyError as error:
+            raise damaged(path, f"a header lacks {error}") from None
+        except (fits.VerifyError, ValueError, TypeError) as error:
+            raise damaged(path, f"bad header: {' '.join(str(error).split())}") from None
+
+
+def _fill(stream: BinaryIO, start: int, buffer: np.ndarray, path: Path) -> None:
+    stream.seek(start)
+    if stream.readinto(buffer) != len(buffer):  # type: ignore[attr-defined]
+        raise damaged(path, "it ends before its data do")

@@ -1,0 +1,1 @@
+"""IXPE Level-1 FITS files, read and written as streams."""
