@@ -122,9 +122,9 @@ class Delimited:
         if _labels(first, data[-1]):
             later = (row for row in rows[:-1] if row.line > first.line and not row.numeric)
             real = next((row for row in later if row.filled >= filled), None)
-            if real and all(_labels(row, data[-1]) for row in data if row.line < real.line):
-                if not header or header.cells != real.cells:
-                    return real
+            repeated = real and header and header.cells == real.cells
+            if real and not repeated and all(_labels(row, data[-1]) for row in data if row.line < real.line):
+                return real
             if not header or header.filled < filled - 1:
                 return first
         if not header:

@@ -1,0 +1,82 @@
+"""Choose the density that a model names, after checking that the data lie in its support."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.likelihood.densities import angles, classes, peaks
+from densemble.likelihood.densities.custom import custom
+from densemble.likelihood.densities.density import Density
+from densemble.likelihood.model import ANGULAR, DISCRETE, Model
+from densemble.likelihood.prior import TURN
+from densemble.likelihood.rows import require
+from densemble.likelihood.sample import Sample
+
+_BUILT_IN = {
+    "gaussian": peaks.gaussian,
+    "cauchy": peaks.cauchy,
+    "von-mises": angles.von_mises,
+    "fourier": angles.fourier,
+    "polarization": angles.polarization,
+    "binomial": classes.binomial,
+    "categorical": classes.categorical,
+}
+
+
+def build_density(model: Model, sample: Sample) -> Density:
+    density = _BUILT_IN.get(model.density, custom)(model, sample)
+    if model.is_custom and sample.posteriors and sample.posteriors.prior.kind == "angle":
+        return replace(density, angular=True, centre=0.0, spread=TURN)
+    return density
+
+
+def in_range(model: Model, values: np.ndarray) -> np.ndarray:
+    low, high = model.range or (-np.inf, np.inf)
+    if model.range and model.density in ANGULAR:
+        return (values - low + 1e-9) % TURN <= high - low + 2e-9
+    return (values >= low) & (values <= high)
+
+
+def check_support(model: Model, sample: Sample) -> None:
+    name, values = model.density, sample.values
+    if sample.covariates.shape[1] != len(model.covariates):
+        raise InputError(
+            f"{len(model.covariates)} covariates are named, but {sample.covariates.shape[1]} given"
+        )
+    if sample.dimensions > 1 and (model.range or not (name == "gaussian" or model.is_custom)):
+        raise InputError("only the gaussian density and your own take several columns, and without a range")
+    if sample.trials is not None and name != "binomial":
+        raise InputError("only the binomial density takes trials")
+    if sample.noise is not None and name in DISCRETE:
+        raise InputError("a class has no measurement noise σ; give λ to use σ for weights")
+    if sample.posteriors:
+        kind = sample.posteriors.prior.kind
+        suited = {"angle": ANGULAR, "class": DISCRETE}.get(kind, ("gaussian", "cauchy"))
+        if not (model.is_custom or name in suited):
+            raise InputError(
+                f"these are predictions of a {kind}, which fit {', '.join(suited)} or your own density"
+            )
+        if name == "binomial" and sample.posteriors.weight.shape[1] != 2:
+            raise InputError(
+                "the binomial density needs predictions of two classes; use categorical for more"
+            )
+        return
+    if name in ANGULAR:
+        cause = "is over two turns in radians; if the angles are in degrees, say so (--degrees)"
+        require(np.abs(values) <= 2 * TURN, cause, values)
+    if name == "categorical":
+        require((values >= 0) & (values % 1 == 0), "is not a class: number them 0, 1, 2, ...", values)
+    elif sample.trials is not None:
+        trials = sample.trials
+        require((trials >= 0) & (trials % 1 == 0), "is not a count of trials", trials)
+        cause = "is outside the binomial's support: a whole number from 0 to the row's trials"
+        require((values >= 0) & (values % 1 == 0) & (values <= trials[:, None]), cause, values)
+    elif name == "binomial":
+        cause = "is outside the binomial's support, 0 or 1; for counts, name the trials (--trials-column)"
+        require((values == 0) | (values == 1), cause, values)
+    if model.range:
+        cause = (
+            "is outside the range, the density's support; widen it, or leave such rows out (--drop-outside)"
+        )
+        require(in_range(model, values), cause, values)

@@ -1,0 +1,84 @@
+"""A user's own density: a function of the value, covariates and parameters, on CasADi symbols."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import casadi
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.likelihood.densities.density import Density, centre_and_spread
+from densemble.likelihood.model import Model, Parameter
+from densemble.likelihood.sample import Sample
+from densemble.plugins import load
+
+
+def custom(model: Model, sample: Sample) -> Density:
+    """After the value, the arguments are covariates, or parameters that start at their defaults."""
+    function = load(model.density)
+    if not callable(function):
+        raise InputError(f"{model.density}: this is not a function")
+    arguments = list(inspect.signature(function).parameters.values())[1:]
+    unknowns = [argument for argument in arguments if argument.name not in model.covariates]
+    if not unknowns:
+        raise InputError(
+            f"{model.density}: after the value, the function needs an argument for each parameter"
+        )
+    names = [argument.name for argument in unknowns]
+    origin, reach = np.array([_start_and_reach(model, argument) for argument in unknowns]).T
+    z, y = casadi.SX.sym("z", len(names)), casadi.SX.sym("y", sample.dimensions)
+    x = casadi.SX.sym("x", len(model.covariates))
+    keywords = {name: z[index] for index, name in enumerate(names)}
+    keywords |= {name: x[index] for index, name in enumerate(model.covariates)}
+    log_density = casadi.log(_traced(function, y, keywords, model.density))
+    for index, name in enumerate(names):
+        if not casadi.depends_on(log_density, z[index]):
+            raise InputError(f"{model.density}: the density does not depend on {name!r}")
+    # A parameter's natural unit is the error that one event would give it.
+    score = casadi.Function("score", [y, x, z], [casadi.gradient(log_density, z)])
+    few = sample.thinned(200)
+    scores = np.abs(score.map(len(few))(few.values.T, few.covariates.T, origin).full())
+    typical = np.nan_to_num(scores, posinf=0).mean(axis=1)
+    unit = 1 / np.maximum(typical, 0.01 / reach)
+    natural = origin + unit * z
+    return Density(
+        z,
+        y,
+        casadi.substitute(log_density, z, natural),
+        dict(zip(names, casadi.vertsplit(natural), strict=True)),
+        np.zeros(len(names)),
+        *centre_and_spread(sample),
+        x=x,
+        reach=np.maximum(np.minimum(reach / unit, 10), 1),
+    )
+
+
+def _start_and_reach(model: Model, argument: inspect.Parameter) -> tuple[float, float]:
+    given = model.parameters.get(argument.name, Parameter())
+    start = given.start if given.start is not None else argument.default
+    lower = -np.inf if given.lower is None else given.lower
+    upper = np.inf if given.upper is None else given.upper
+    if not isinstance(start, int | float) or not lower <= start <= upper:
+        start = (lower + upper) / 2 if np.isfinite(upper - lower) else np.nan
+    if np.isnan(start):
+        raise InputError(
+            f"{model.density}: {argument.name!r} needs a default value within its bounds to start from, "
+            "or a start, or both bounds; if it is a column, list it among the covariates"
+        )
+    return start, upper - lower if 0 < upper - lower < np.inf else abs(start) or 1.0
+
+
+def _traced(function: Callable[..., Any], y: Any, keywords: dict[str, Any], name: str) -> Any:
+    advice = "write it with casadi.exp, casadi.if_else and the like, not with math, scipy or Python's `if`"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            density = casadi.SX(function(y, **keywords))
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        raise InputError(f"{name}: the function fails on symbols ({cause}); {advice}") from error
+    if density.shape != (1, 1) or not casadi.depends_on(density, y):
+        raise InputError(f"{name}: the function must return one density that depends on the value; {advice}")
+    return density

@@ -1,0 +1,71 @@
+"""What a reader of a fit should know, and faults that only the fitted density reveals."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.likelihood import quadrature
+from densemble.likelihood.problem import Objective
+from densemble.likelihood.sample import Sample
+from densemble.likelihood.solver import ConvergenceError
+from densemble.likelihood.terms import Likelihood
+from densemble.likelihood.uncertainty import Optimum
+
+
+def notes_on(likelihood: Likelihood, sample: Sample, objective: Objective, optimum: Optimum) -> Iterator[str]:
+    density, z = likelihood.density, optimum.at.z
+    slopes = density.reported(z)[1]
+    for index in np.flatnonzero(optimum.at_bound):
+        name = list(density.parameters)[np.argmax(np.abs(slopes[:, index]) / np.linalg.norm(slopes, axis=1))]
+        yield f"{name} is at a limit: its error is one-sided, the distance at which the likelihood falls by ½"
+    if len(optimum.binding):
+        yield "the best fit lies on a constraint, so the errors are one-sided and approximate"
+    if objective.effective_events < 15 * len(z):
+        yield f"with only {objective.effective_events:.3g} effective events, the errors are likely too small"
+    if sample.posteriors and sample.posteriors.prior.kind in ("scalar", "vector") and density.normalised:
+        normaliser = None if likelihood.model.range else likelihood.normaliser()
+        if normaliser and (outside := 1 - np.exp(normaliser(z)[0, 0])) > 0.02:
+            yield (
+                f"{outside:.0%} of the fitted density lies beyond the training labels; the fit assumes that "
+                "no event does, so train on a wider range if some do"
+            )
+
+
+def check_integrals(likelihood: Likelihood, sample: Sample, z: np.ndarray) -> None:
+    """Refuse a fit whose normalisation is wrong, since nothing in its numbers would show that."""
+    model, density = likelihood.model, likelihood.density
+    if not sample.is_exact or sample.dimensions > 1:
+        return
+    coarse, fine = likelihood.normaliser(), likelihood.normaliser(refinement=3)
+    if coarse and fine and abs(coarse(z)[0, 0] - fine(z)[0, 0]) > 1e-3:
+        raise ConvergenceError(
+            "the fitted density is too narrow to normalise over its range; narrow the range"
+        )
+    values = sample.values[:, 0]
+    if model.is_custom and not model.range and len(sample) >= 20 and (values % 1).any():
+        # Whatever its support, a density must hold nearly all its mass, and no more, where the data are.
+        nodes, weights = quadrature.rule(
+            values.min(), values.max(), density.centre[0], density.spread[0], 256, 8
+        )
+        rows = np.c_[nodes, np.tile(sample.covariates[sample.weights.argmax()], (len(nodes), 1))]
+        mass = weights @ likelihood.kernel.exponentiated(rows, z)[:, 0]
+        if not (0.2 if model.covariates else 0.5) < mass < 1.02:
+            raise InputError(
+                f"{model.density}: the fitted density integrates to {mass:.3g} over the data's span, not "
+                "to about 1; normalise it, or give a range, over which it is then normalised for you"
+            )
+
+
+def dispersion(counts: Sample, probability: np.ndarray, unknowns: int) -> float:
+    """Pearson's χ² per degree of freedom for counts out of trials, if beyond chance at 0.1%; else 1."""
+    from scipy.special import chdtrc
+
+    expected = counts.trials * probability
+    # Rows that expect less than one of either outcome would not follow the χ² distribution.
+    used = (counts.weights > 0) & (expected >= 1) & (counts.trials - expected >= 1)
+    freedom = np.count_nonzero(used) - unknowns
+    chi_squared = (
+        (counts.values[used, 0] - expected[used]) ** 2 / (expected * (1 - probability))[used]
+    ).sum()
+    return float(chi_squared / freedom) if freedom > 0 and chdtrc(freedom, chi_squared) < 1e-3 else 1.0

@@ -1,0 +1,209 @@
+"""Fit a parametric density to values, noisy values or posteriors."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.likelihood import diagnostics, search
+from densemble.likelihood.cells import Cells
+from densemble.likelihood.densities.catalogue import build_density, check_support
+from densemble.likelihood.densities.classes import refuse_separation
+from densemble.likelihood.limits import build_limits
+from densemble.likelihood.model import Model
+from densemble.likelihood.problem import Minimiser, Objective
+from densemble.likelihood.result import Fit, OtherOptimum
+from densemble.likelihood.rows import require
+from densemble.likelihood.sample import Sample
+from densemble.likelihood.solver import ConvergenceError, Solution
+from densemble.likelihood.terms import Likelihood
+from densemble.likelihood.uncertainty import Optimum, covariance_of, examine
+
+_SEARCH_ROWS = 2000
+_MOST_OPTIMA = 6
+
+
+def fit_density(model: Model, sample: Sample, replicates: int = 0, seed: int = 0) -> Fit:
+    """Maximise Σ w log L, where L is the density at a value, convolved with its noise, or integrated over its
+    posterior divided by the prior.
+
+    Errors are the sandwich's, or those of `replicates` bootstrap refits. Bad data raise InputError, and a fit
+    that finds no finite optimum raises ConvergenceError.
+    """
+    if replicates < 0 or replicates == 1:
+        raise InputError("a bootstrap needs at least 2 replicates, and 200 for errors good to 5%")
+    check_support(model, sample)
+    with np.errstate(all="ignore"):
+        if sample.trials is None:
+            return _Fitter(model, sample).fit(replicates, seed)
+        return _fit_counts(model, sample, replicates, seed)
+
+
+def _fit_counts(model: Model, counts: Sample, replicates: int, seed: int) -> Fit:
+    """As two rows each, of successes and of failures, so that counts and 0/1 rows give the same fit."""
+    repeats = np.concatenate([counts.values[:, 0], counts.trials - counts.values[:, 0]])
+    used = np.flatnonzero(repeats)
+    rows, repeats = used % len(counts), repeats[used]
+    outcomes = Sample(used < len(counts), counts.shares[rows] * repeats, counts.covariates[rows])
+    fit = _Fitter(model, outcomes, repeats).fit(replicates, seed)
+    excess = diagnostics.dispersion(
+        counts, fit.density(np.ones(len(counts)), counts.covariates), len(fit.names)
+    )
+    if excess == 1:
+        return fit
+    note = (
+        f"the counts scatter more than binomial ones (χ²/dof = {excess:.3g}); the errors are widened to match"
+    )
+    spread = fit.values + np.sqrt(excess) * (fit.replicates - fit.values)
+    return replace(fit, covariance=excess * fit.covariance, replicates=spread, notes=(*fit.notes, note))
+
+
+class _Fitter:
+    def __init__(self, model: Model, sample: Sample, repeats: np.ndarray | None = None) -> None:
+        self.model, self.sample, self.repeats = model, sample, repeats
+        self.density = build_density(model, sample)
+        self.likelihood = Likelihood(model, self.density, sample)
+        self._pose()
+        self.events = float(
+            np.count_nonzero(sample.weights) if repeats is None else repeats[sample.weights > 0].sum()
+        )
+        unknowns = np.count_nonzero(self.limits.lower < self.limits.upper) - self.limits.equalities
+        if self.events <= unknowns:
+            raise InputError(
+                f"{self.events:g} rows with weight are too few for {unknowns} parameters and their errors"
+            )
+        condense = Cells.suit(sample) and model.density not in ("binomial", "categorical")
+        self.cells = Cells(sample, self.density, 1024 if model.is_custom else 256) if condense else None
+
+    def _pose(self) -> None:
+        self.objective = Objective(self.likelihood.terms(self.sample), self.sample.shares, self.repeats)
+        self.limits = build_limits(self.model, self.density, self.objective.terms.resolution)
+        self.minimise = Minimiser(self.limits)
+
+    def fit(self, replicates: int, seed: int) -> Fit:
+        optimum, others = self._optima(seed)
+        if self.likelihood.sharpen(self.objective.terms, optimum.at.z):
+            self._pose()
+            optimum, others = self._optima(seed)
+        density, objective, z = self.density, self.objective, optimum.at.z
+        diagnostics.check_integrals(self.likelihood, self.sample, z)
+        notes = list(diagnostics.notes_on(self.likelihood, self.sample, objective, optimum))
+        if others:
+            notes.append(
+                f"the likelihood has {len(others) + 1} optima or more; the next is lower by "
+                f"{others[0].log_likelihood_deficit:.3g} in log-likelihood, and the errors describe only the best"
+            )
+        values, slopes = density.reported(z)
+        z_covariance = covariance_of(optimum, objective, self.minimise)
+        covariance, model_covariance = slopes @ z_covariance @ slopes.T, None
+        if np.isclose(objective.effective_events, self.events, rtol=1e-9):
+            model_covariance = (
+                slopes @ covariance_of(optimum, objective, self.minimise, robust=False) @ slopes.T
+            )
+        shifts = np.empty((0, len(values)))
+        if replicates:
+            refitted = self._bootstrap(optimum, np.sqrt(np.diag(z_covariance)), replicates, seed)
+            shifts = density.wrapped(np.array([density.reported(each)[0] for each in refitted]) - values)
+            # Resamples pile up on a limit, so there they understate the error.
+            if not (optimum.at_bound.any() or len(optimum.binding)):
+                covariance = np.atleast_2d(np.cov(shifts.T))
+        if not np.isfinite(covariance).all():
+            raise ConvergenceError("the fit did not converge to a point where its errors exist")
+        values = density.wrapped(values)
+        return Fit(
+            tuple(density.parameters),
+            values,
+            covariance,
+            model_covariance,
+            -optimum.at.value * self.events,
+            objective.effective_events,
+            values + shifts,
+            others,
+            tuple(notes),
+            partial(self.likelihood.density_at, z),
+        )
+
+    def _optima(self, seed: int) -> tuple[Optimum, tuple[OtherOptimum, ...]]:
+        may_separate = self.model.density == "binomial" and self.sample.is_exact
+        try:
+            best, *rest = self._search(seed)
+            optimum = examine(self.objective, best.x, self.limits, self.density)
+        except ConvergenceError:
+            if may_separate:
+                refuse_separation(self.model, self.sample)
+            if self.model.is_custom:
+                self._refuse_impossible_rows()
+            raise
+        others = []
+        for solution in rest:
+            with suppress(ConvergenceError):
+                examine(self.objective, solution.x, self.limits, self.density)
+                deficit = (solution.objective - best.objective) * self.objective.effective_events
+                others.append(
+                    OtherOptimum(self.density.wrapped(self.density.reported(solution.x)[0]), deficit)
+                )
+        return optimum, tuple(others)
+
+    def _search(self, seed: int) -> list[Solution]:
+        """Search on a small stand-in for the data, then settle each optimum on all of them."""
+        model, rough = self.model, self._stand_in()
+        convex = self.density.convex and self.sample.is_exact and not (model.range or model.constraints)
+        starts = [self.limits.start]
+        if model.search != "auto" or not convex:
+            count = 8 * len(self.limits.start) if model.is_custom or model.search != "auto" else 4
+            starts.extend(search.scattered_starts(self.density, self.limits, count, seed))
+        if model.search == "nested":
+            starts.extend(search.nested_starts(rough, self.limits, seed))
+        if rough is self.objective:
+            return search.local_optima(self.minimise, rough, self.density, starts)[:_MOST_OPTIMA]
+        with suppress(ConvergenceError):
+            found = [each.x for each in search.local_optima(self.minimise, rough, self.density, starts)]
+            # A subsample may put an optimum on a limit, or at infinity, where all the data do not.
+            settled = search.local_optima(
+                self.minimise, self.objective, self.density, found[:_MOST_OPTIMA], True
+            )
+            if not examine(self.objective, settled[0].x, self.limits, self.density).at_bound.any():
+                return settled
+            starts = [starts[0], *(each.x for each in settled)]
+        return search.local_optima(self.minimise, self.objective, self.density, starts[:_MOST_OPTIMA])
+
+    def _stand_in(self) -> Objective:
+        if self.cells:
+            values, shares = self.cells.points(self.cells.total)
+            return Objective(self.likelihood.terms(Sample(values)), shares)
+        # Each row of vector posteriors costs as much as a hundred exact ones.
+        few = self.sample.thinned(_SEARCH_ROWS // (1 if self.objective.terms.chunk > 100 else 8))
+        return (
+            self.objective
+            if 2 * len(few) > len(self.sample)
+            else Objective(self.likelihood.terms(few), few.shares)
+        )
+
+    def _refuse_impossible_rows(self) -> None:
+        possible = np.isfinite(self.objective.rows(self.limits.start)).all(axis=1) | (
+            self.sample.weights == 0
+        )
+        cause = (
+            "is outside the density's support: at the start, the function gives zero, a negative "
+            "number or NaN there (it must return the density, not its logarithm)"
+        )
+        require(possible, cause, self.sample.values)
+
+    def _bootstrap(self, optimum: Optimum, errors: np.ndarray, replicates: int, seed: int) -> np.ndarray:
+        # Imported here because it brings numba, which a fit with sandwich errors can do without.
+        from densemble.likelihood.bootstrap import refits
+
+        z, condensed = optimum.at.z, None
+        if self.cells and (np.abs(self.minimise(self._stand_in(), z, True).x - z) <= 0.01 * errors).all():
+            condensed = (
+                self.cells,
+                lambda values: self.likelihood.terms_at(values[:, None], self.objective.terms.normaliser),
+            )
+        refitted = refits(self.minimise, self.objective, optimum, replicates, seed, condensed)
+        if self.model.density == "binomial" and (np.abs(refitted - z) > 12 * errors + 1e-6).any():
+            raise ConvergenceError(
+                "in some bootstrap replicates the classes are separated; use the sandwich errors"
+            )
+        return refitted

@@ -1,0 +1,67 @@
+"""The general study's prediction files: ordinary tables that also hold the posteriors."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from densemble.likelihood.posteriors import FIELDS, Posteriors
+from densemble.likelihood.prior import Prior
+from densemble.storage.formats import Format
+from densemble.storage.parquet import open_parquet, write_columns
+from densemble.storage.tables import Table, read_table
+
+POSTERIORS = Format("posteriors", 1)
+
+
+def posterior_columns(feature: str, posteriors: Posteriors) -> dict[str, Any]:
+    """FEATURE and sigma (for vectors FEATURE_1, sigma_1, ...), and the mixture as list columns."""
+    columns: dict[str, Any] = {}
+    for name, values in {feature: posteriors.mean, "sigma": posteriors.sigma}.items():
+        parts = values.reshape(len(values), -1).T
+        columns.update(zip(component_names(name, len(parts)), parts, strict=True))
+    for name in FIELDS:
+        if (values := getattr(posteriors, name)) is not None:
+            columns[f"mixture_{name}"] = pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)
+    return columns
+
+
+def posterior_stamp(feature: str, posteriors: Posteriors) -> dict[str, Any]:
+    """What a file of `posterior_columns` must have in its provenance."""
+    return {"feature": feature, "family": posteriors.family, "prior": posteriors.prior.model_dump()}
+
+
+def component_names(name: str, dimensions: int) -> list[str]:
+    return [name] if dimensions <= 1 else [f"{name}_{index + 1}" for index in range(dimensions)]
+
+
+def write_posteriors(
+    path: Path,
+    feature: str,
+    posteriors: Posteriors,
+    extra_columns: Mapping[str, Any] | None = None,
+    provenance: Mapping[str, Any] | None = None,
+) -> None:
+    columns = {**posterior_columns(feature, posteriors), **(extra_columns or {})}
+    write_columns(path, columns, POSTERIORS, {**(provenance or {}), **posterior_stamp(feature, posteriors)})
+
+
+def read_posteriors(path: Path) -> tuple[Posteriors, Table]:
+    """The posteriors, and the file as a table, for its other columns."""
+    with open_parquet(path, POSTERIORS) as file:
+        stored = file.read(
+            [name for name in file.schema_arrow.names if name.removeprefix("mixture_") in FIELDS]
+        )
+    table = read_table(path)
+    prior = Prior.parse(table.stamp["prior"], str(path))
+    arrays = {}
+    for name in FIELDS:
+        if f"mixture_{name}" in stored.column_names:
+            values = np.from_dlpack(stored[f"mixture_{name}"].combine_chunks().flatten())
+            vector = len(prior.marginals) > 1 and name in ("location", "scale")
+            arrays[name] = values.reshape(
+                (len(table), -1, len(prior.marginals)) if vector else (len(table), -1)
+            )
+    return Posteriors(table.stamp["family"], prior, **arrays), table

@@ -1,0 +1,79 @@
+"""An ensemble's predictions as distributions: for each event, a mixture over the members' components."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.likelihood.prior import Prior
+from densemble.likelihood.rows import require
+
+Family = Literal["gaussian", "student-t", "von-mises", "softmax"]
+FIELDS = ("weight", "location", "scale", "dof")
+
+
+@dataclass(frozen=True)
+class Posteriors:
+    """`weight` and `dof` have shape (events, components); `location` and `scale` may add a vector's axis.
+
+    A von Mises component's scale is κ^−½. For softmax, `weight` alone holds the class probabilities.
+    """
+
+    family: Family
+    prior: Prior
+    weight: np.ndarray
+    location: Any = None
+    scale: Any = None
+    dof: Any = None
+
+    def __post_init__(self) -> None:
+        needed = {"softmax": FIELDS[:1], "student-t": FIELDS}.get(self.family, FIELDS[:3])
+        for name in needed:
+            if getattr(self, name) is None:
+                raise InputError(f"{self.family} posteriors need a {name}")
+            values = np.asarray(getattr(self, name), np.float64)
+            object.__setattr__(self, name, values)
+            require(np.isfinite(values), f"the posterior's {name} is missing or not finite")
+            if name != "location":
+                require(
+                    values >= 0 if name == "weight" else values > 0, f"the posterior's {name} is not positive"
+                )
+        require(self.weight.sum(axis=1) > 0, "the posterior's weights are all zero")
+        object.__setattr__(self, "weight", self.weight / self.weight.sum(axis=1, keepdims=True))
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def take(self, rows: np.ndarray | slice) -> "Posteriors":
+        arrays = {name: getattr(self, name) for name in FIELDS}
+        return replace(self, **{name: values[rows] for name, values in arrays.items() if values is not None})
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The point prediction: the mean, the mean direction, or the likeliest class."""
+        if self.family == "softmax":
+            return self.weight.argmax(axis=1).astype(np.float64)
+        return np.angle(self._resultant()) if self.family == "von-mises" else self._average(self.location)
+
+    @property
+    def sigma(self) -> np.ndarray:
+        """The standard deviation; for angles the circular one, and for classes √(1 − Σp²)."""
+        if self.family == "softmax":
+            return np.sqrt(np.maximum(1 - (self.weight**2).sum(axis=1), 1e-12))
+        if self.family == "von-mises":
+            return np.sqrt(-2 * np.log(np.abs(self._resultant()).clip(1e-300, 1 - 1e-16)))
+        variance = self.scale**2
+        if self.family == "student-t":
+            # With two degrees of freedom or fewer there is no variance; a large one ranks the event rightly.
+            variance = (variance.T * (self.dof / np.maximum(self.dof - 2, 0.01)).T).T
+        return np.sqrt(self._average(variance + (self.location - self.mean[:, None]) ** 2))
+
+    def _average(self, values: np.ndarray) -> np.ndarray:
+        return np.einsum("nk,nk...->n...", self.weight, values)
+
+    def _resultant(self) -> np.ndarray:
+        from scipy.special import i0e, i1e
+
+        concentration = self.scale**-2
+        return self._average(i1e(concentration) / i0e(concentration) * np.exp(1j * self.location))

@@ -1,0 +1,135 @@
+"""The weighted mean of the rows' −log likelihood, and its minimisation by Ipopt."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import casadi
+import numpy as np
+
+from densemble.likelihood.kernel import triangle
+from densemble.likelihood.limits import Limits
+from densemble.likelihood.solver import ConvergenceError, Solution, Solver
+from densemble.likelihood.terms import Terms, slices
+
+
+@dataclass(frozen=True)
+class Expansion:
+    z: np.ndarray
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray
+    score_covariance: np.ndarray  # of `gradient`
+
+
+class Objective:
+    """`shares` add to 1. A row that stands for several equal events has their number in `repeats`."""
+
+    def __init__(self, terms: Terms, shares: np.ndarray, repeats: np.ndarray | None = None) -> None:
+        self.terms, self.shares, self.repeats = terms, shares, repeats
+        self._squares = shares**2 if repeats is None else shares**2 / repeats
+        self._last: Expansion | None = None
+
+    @property
+    def effective_events(self) -> float:
+        return float(1 / self._squares.sum())
+
+    def rows(self, z: np.ndarray) -> np.ndarray:
+        """The terms of every row."""
+        with np.errstate(all="ignore"):
+            at = self.terms.at(z)
+            rows = np.vstack([at(part) for part in slices(len(self.shares), self.terms.chunk)])
+            return rows - self.terms.normaliser(z) if self.terms.normaliser else rows
+
+    def __call__(self, z: np.ndarray) -> Expansion:
+        if self._last is None or (self._last.z != z).any():
+            with np.errstate(all="ignore"):
+                self._last = self._expand(z.copy())
+        return self._last
+
+    def _expand(self, z: np.ndarray) -> Expansion:
+        size, at = len(z), self.terms.at(z)
+        offset = self.terms.normaliser(z) if self.terms.normaliser else None
+        total, covariance = np.zeros(1 + size + size * (size + 1) // 2), np.zeros((size, size))
+        for part in slices(len(self.shares), self.terms.chunk):
+            terms, shares = at(part), self.shares[part]
+            if offset is not None:
+                terms -= offset
+            if not shares.all():
+                terms[shares == 0] = 0
+            total -= shares @ terms
+            scores = terms[:, 1 : 1 + size]
+            covariance += (scores.T * self._squares[part]) @ scores
+        hessian = np.empty((size, size))
+        hessian[triangle(size)] = hessian.T[triangle(size)] = total[1 + size :]
+        value = total[0] if np.isfinite(total).all() else np.nan
+        return Expansion(z, value, total[1 : 1 + size], hessian, covariance)
+
+
+class _Bridge(casadi.Callback):
+    """Hands Ipopt an objective's value and both derivatives, which one pass over the rows gives together.
+
+    Its outputs count as constants, so that CasADi differentiates only the Taylor polynomial built from them.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.objective: Any = None
+        self._sizes = (size, 1 + 2 * size + size * size)
+        self.construct("objective")
+
+    def get_sparsity_in(self, index: int) -> Any:
+        return casadi.Sparsity.dense(self._sizes[0])
+
+    def get_sparsity_out(self, index: int) -> Any:
+        return casadi.Sparsity.dense(self._sizes[1])
+
+    def has_jacobian(self) -> bool:
+        return True
+
+    def get_jacobian(self, name: str, inputs: list[str], outputs: list[str], options: dict[str, Any]) -> Any:
+        symbols = [casadi.MX.sym("unused", size) for size in self._sizes]
+        return casadi.Function(name, symbols, [casadi.MX(*self._sizes[::-1])], inputs, outputs, options)
+
+    def has_eval_buffer(self) -> bool:
+        return True
+
+    def eval_buffer(self, arguments: Any, results: Any) -> int:
+        at = self.objective(np.frombuffer(arguments[0]))
+        np.concatenate([[at.value], at.z, at.gradient, at.hessian.ravel()], out=np.frombuffer(results[0]))
+        return 0
+
+
+class Minimiser:
+    """One Ipopt problem for any objective under the same limits."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits, size = limits, len(limits.start)
+        self._bridge, z = _Bridge(size), casadi.MX.sym("z", size)
+        value, origin, gradient, hessian = casadi.vertsplit(
+            self._bridge(z), [0, 1, 1 + size, 1 + 2 * size, 1 + 2 * size + size * size]
+        )
+        step = z - origin
+        taylor = value + casadi.dot(gradient, step) + casadi.bilin(hessian.reshape((size, size)), step) / 2
+        constraints = limits.constraints(z) if limits.constraints.nnz_out(0) else None
+        self._solvers = {
+            nearby: Solver(z, casadi.MX.sym("data", 0), taylor, constraints, limits.equalities, nearby)
+            for nearby in (False, True)
+        }
+
+    def __call__(
+        self,
+        objective: Objective,
+        start: np.ndarray,
+        nearby: bool = False,
+        fixed: dict[int, float] | None = None,
+    ) -> Solution:
+        """`nearby` says that `start` is the optimum of a similar objective; `fixed` holds some unknowns."""
+        lower, upper = self.limits.lower.copy(), self.limits.upper.copy()
+        for index, value in (fixed or {}).items():
+            lower[index] = upper[index] = value
+        self._bridge.objective = objective
+        if nearby:
+            with suppress(ConvergenceError):
+                return self._solvers[True].solve(start, np.empty(0), lower, upper)
+        return self._solvers[False].solve(start, np.empty(0), lower, upper)

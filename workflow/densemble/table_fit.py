@@ -1,0 +1,162 @@
+"""Fit a density to the columns of a table: the function behind `densemble fit`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from densemble.errors import DensembleError, InputError
+from densemble.likelihood.densities.catalogue import in_range
+from densemble.likelihood.fit import fit_density
+from densemble.likelihood.model import ANGULAR, Model
+from densemble.likelihood.posterior_files import POSTERIORS, component_names, read_posteriors
+from densemble.likelihood.result import Fit
+from densemble.likelihood.rows import RowError
+from densemble.likelihood.sample import Sample
+from densemble.likelihood.weights import function_weights, sigma_weights
+from densemble.polarimetry.event_posteriors import equivalent_noise, holds_events
+from densemble.settings import Settings
+from densemble.storage.tables import Table, read_table
+
+Method = Literal["plain", "weighted", "noise", "posterior"]
+_USE_LAMBDA = "give λ with --sigma-column for a weighted fit of the point predictions"
+
+
+class Columns(Settings):
+    """Which columns hold what. σ is noise, unless `power` (λ) or `weight_function` turns it into weights."""
+
+    values: tuple[str, ...] = Field(min_length=1)
+    weight: str | None = None
+    sigma: tuple[str, ...] = ()
+    power: float | None = Field(None, ge=0)
+    weight_function: str | None = None
+    trials: str | None = None
+    degrees: bool = False
+    drop_outside: bool = False
+    tree: str | None = None
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.weight or self.weight_function) or self.power is not None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.weight and self.sigma:
+            raise ValueError("give a weight column or a sigma column, not both")
+        if self.power is not None and self.weight_function:
+            raise ValueError("give λ or a weight function, not both")
+        if (self.power or self.weight_function) and not self.sigma:
+            raise ValueError("λ and a weight function need a sigma column")
+        return self
+
+
+@dataclass(frozen=True)
+class TableFit:
+    fit: Fit
+    sample: Sample
+    method: Method
+    left_out: int  # rows; a note of the fit says why
+
+
+def fit_table(path: Path, model: Model, columns: Columns, replicates: int = 0, seed: int = 0) -> TableFit:
+    """Densemble's own prediction files are fitted as posteriors, unless weights are asked for."""
+    if columns.degrees and model.density not in ANGULAR:
+        raise InputError(f"degrees apply only to the densities of an angle: {', '.join(ANGULAR)}")
+    table = read_table(path, columns.tree)
+    rows = np.arange(len(table))
+    with _located(table, columns, rows):
+        sample, method = _sample(table, model, columns)
+    kept, notes = np.ones(len(table), bool), []
+    reasons = {}
+    if holds_events(table):
+        reasons["are flagged as not reconstructed"] = table.numbers("flag") != 0
+        if model.density == "polarization":
+            notes.append(_CALIBRATION[method == "posterior"])
+    if columns.drop_outside and model.range and not sample.posteriors:
+        reasons["lie outside the range"] = ~in_range(model, sample.values[:, 0])
+    for reason, dropped in reasons.items():
+        if (dropped := dropped & kept).any():
+            notes.append(
+                f"{dropped.sum():,} rows {reason} and are left out; the first is row {dropped.argmax() + 1}"
+            )
+            kept &= ~dropped
+    with _located(table, columns, rows[kept]):
+        sample = sample if kept.all() else sample.take(rows[kept])
+        fit = fit_density(model, sample, replicates, seed)
+    return TableFit(replace(fit, notes=(*notes, *fit.notes)), sample, method, len(table) - len(sample))
+
+
+_CALIBRATION = {
+    True: "the degree is right only for the training spectrum; `densemble polarization` calibrates it",
+    False: "the degree is only the modulation; `densemble polarization` turns it into the source's",
+}
+
+
+@contextmanager
+def _located(table: Table, columns: Columns, rows: np.ndarray) -> Iterator[None]:
+    """Give a fault in the arrays its file, and its row there."""
+    try:
+        yield
+    except RowError as error:
+        table.refuse(",".join(columns.values), int(rows[error.row]), error.cause)
+    except DensembleError as error:
+        if str(error).startswith(str(table.path)):
+            raise
+        raise type(error)(f"{table.path}: {error}") from None
+
+
+def _sample(table: Table, model: Model, columns: Columns) -> tuple[Sample, Method]:
+    covariates = table.matrix(model.covariates)
+    if not columns.is_weighted and (own := _own_predictions(table, model, columns, covariates)):
+        return own, "posterior"
+    unit = np.pi / 180 if columns.degrees else 1.0
+    values = table.matrix(columns.values) * unit
+    trials = table.numbers(columns.trials) if columns.trials else None
+    if not columns.sigma:
+        weights = table.weights(columns.weight) if columns.weight else None
+        return Sample(values, weights, covariates, trials), "plain" if weights is None else "weighted"
+    sigma = np.stack([_sigma(table, name) for name in columns.sigma], axis=1)
+    if columns.weight_function:
+        return Sample(
+            values, function_weights(sigma, columns.weight_function), covariates, trials
+        ), "weighted"
+    if columns.power is not None:
+        return Sample(values, sigma_weights(sigma, columns.power), covariates, trials), "weighted"
+    return Sample(values, None, covariates, trials, sigma * unit), "noise"
+
+
+def _sigma(table: Table, name: str) -> np.ndarray:
+    if not holds_events(table):
+        return table.positive(name)
+    # A flagged event has a placeholder for σ, and is left out later.
+    sigma, flagged = table.numbers(name), table.numbers("flag") != 0
+    table.require(name, flagged | (sigma > 0), "is not positive; it must be above zero")
+    return np.where(flagged, sigma.max() or 1.0, sigma)
+
+
+def _own_predictions(table: Table, model: Model, columns: Columns, covariates: np.ndarray) -> Sample | None:
+    """A network's (ŷ, σ) is a posterior. Taken for a noisy measurement, it would give too small a width."""
+    asked = [name.casefold() for name in columns.values]
+    if table.stamp.get("kind") == POSTERIORS.kind:
+        posteriors, feature = read_posteriors(table.path)[0], table.stamp["feature"].casefold()
+        components = component_names(feature, len(posteriors.prior.marginals))
+        if asked in ([feature], components):
+            return Sample(posteriors=posteriors, covariates=covariates)
+        if set(asked) & set(components):
+            raise InputError(f"fit all of {','.join(components)} together, in that order, or {_USE_LAMBDA}")
+    elif holds_events(table) and asked == ["phi"] and table.has("weight") and model.density == "polarization":
+        return Sample(table.numbers("phi"), noise=equivalent_noise(table))
+    is_prediction = (
+        holds_events(table) or table.has("sigma_epistemic") or table.stamp.get("kind") == POSTERIORS.kind
+    )
+    if is_prediction and any(name.casefold().startswith("sigma") for name in columns.sigma):
+        raise InputError(
+            "this σ is the width of a network's posterior, not measurement noise; fit the predicted column "
+            "of the workflow's own Parquet file (for events, phi with the polarization density), or "
+            f"{_USE_LAMBDA}"
+        )
+    return None
