@@ -1,0 +1,83 @@
+"""`densemble unfold`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from tabulate import tabulate
+
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
+from densemble.storage.naming import naming
+from densemble.storage.tables import check_table_name, write_table
+
+
+@click.command("unfold")
+@click.argument("spec", type=INPUT_FILE, metavar="SPEC.yaml")
+@click.option("-o", "--output", type=OUTPUT_FILE, help="A row for each cell: .csv, .tsv or .parquet.")
+@click.option("--covariance", type=OUTPUT_FILE, help="The statistical covariance, as a table.")
+@click.option(
+    "--plots", type=click.Path(file_okay=False, path_type=Path), help="A folder for the three figures."
+)
+@json_option
+def command(
+    spec: Path, output: Path | None, covariance: Path | None, plots: Path | None, as_json: bool
+) -> None:
+    """Unfold yields and azimuthal moments through a simulation of the detector.
+
+    \b
+    A small SPEC.yaml, whose paths start from its own folder:
+      data: data.csv
+      simulation: simulation.root   # every generated event
+      accepted: reconstructed       # its column of 0 and 1
+      variables:
+        - {generated: x_true, measured: x, range: [0, 1], bins: 4}
+      angle: {generated: phi_true, measured: phi}
+      terms: [cos(phi), cos(2phi)]
+      luminosity_ratio: 0.5         # the data's over the simulation's
+    """
+    from densemble.unfolding import tables
+
+    specification = tables.read_specification(spec)
+    outputs = [(output, tables.cells_table), (covariance, tables.covariance_table)]
+    for path in filter(None, (output, covariance)):
+        check_table_name(path)
+        refuse_overwrite(path, filter(Path.exists, [specification.data, specification.simulation]))
+
+    with naming(spec):
+        model = tables.unfold_tables(specification)
+    for path, columns in outputs:
+        if path:
+            write_table(path, columns(model), {"settings": specification.model_dump(mode="json")})
+    if plots:
+        from densemble.plots.unfolding import plot_unfolding
+
+        plot_unfolding(plots, model)
+    result = tables.unfolding_result(model)
+    report(result, _summary(result, 1 + len(model.terms_)), as_json)
+
+
+def _summary(result: dict[str, Any], shown: int) -> str:
+    names, variables = result["quantities"][:shown], list(result["projections"])
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        fields = [field for field in ("value", "error", "systematic") if row["yield"][field] is not None]
+        return [
+            " ± ".join(format(row[name][field], ".1f" if name == "yield" else ".4f") for field in fields)
+            for name in names
+        ]
+
+    rows = [
+        [*(f"{low:.4g} to {high:.4g}" for low, high in cell["edges"].values()), *cells(cell)]
+        for cell in result["cells"]
+    ]
+    rows += [[*["all"] * len(variables), *cells(result["overall"])]] if len(rows) > 1 else []
+    lines = [
+        tabulate(rows, [*variables, "yield", *(f"2⟨{name}⟩" for name in names[1:])], stralign="right"),
+        "",
+    ]
+    lines.append(
+        f"The first error is statistical, with the simulation's. Condition number {result['condition']:.3g}."
+    )
+    if result["richer_basis"]:
+        lines.append(f"The second is systematic, from the shift on adding {result['richer_basis']}.")
+    return "\n".join([*lines, *(f"Warning: {warning}." for warning in result["warnings"])])

@@ -1,0 +1,241 @@
+"""Exact sums of kernels at many points, and their derivatives by the bandwidths.
+
+The evaluation points have a tree of their own. For each of its leaves, the kernels that reach it are gathered
+once into rows that fit the processor's cache, so that the inner loops are vectorised. Walls and periods are
+handled axis by axis, which keeps their cost linear in the number of dimensions.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from densemble.compiled import compiled
+from densemble.kde import kernel
+from densemble.kde.axes import Axis
+from densemble.kde.tree import LEAF_SIZE, Tree, build_tree
+from densemble.parallel import ordered_map
+
+MAX_REPEATS = 10
+_MAX_IMAGES = 4 * MAX_REPEATS + 8
+_BATCH = 512
+_LEAVES_PER_TASK = 16
+_VECTORISE = {"reassoc", "contract", "nsz"}
+_TINY = 1e-300
+
+
+class _Shape(NamedTuple):
+    """For each axis: the half-width, and the axis's period, repeat and wall (infinite where it has none)."""
+
+    half_width: np.ndarray
+    period: np.ndarray
+    repeat: np.ndarray
+    wall: np.ndarray
+
+
+class _Batch(NamedTuple):
+    """Gathered kernels, with a row for each axis, and room to work in."""
+
+    centres: np.ndarray
+    weights: np.ndarray
+    labels: np.ndarray
+    values: np.ndarray
+    factors: np.ndarray
+    images: np.ndarray
+    image_counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Kernels that share one bandwidth. Weights and labels are in the tree's order."""
+
+    tree: Tree
+    weights: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, points: np.ndarray, weights: np.ndarray, labels: np.ndarray, scale: np.ndarray) -> "Kernels":
+        tree = build_tree(points, scale)
+        return cls(tree, weights[tree.order], labels[tree.order])
+
+    def sum_at(
+        self,
+        places: Tree,
+        left_out: np.ndarray,
+        half_width: np.ndarray,
+        axes: Sequence[Axis],
+        gamma: float,
+        gradient: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Σ w_j K_j at each place, in its tree's order, without the kernels whose label is its `left_out`.
+
+        The second result holds the derivatives by log h, or no columns unless they are asked for.
+        """
+        shape = _Shape(
+            np.array(half_width, dtype=float),
+            np.array([axis.repeat if axis.periodic else np.inf for axis in axes], dtype=float),
+            np.array([axis.repeat for axis in axes], dtype=float),
+            np.array([axis.wall for axis in axes], dtype=float),
+        )
+        sums = np.zeros(len(left_out))
+        slopes = np.zeros((len(left_out), len(axes) if gradient else 0))
+        power = None if gamma == kernel.DEFAULT_GAMMA else int(gamma) if gamma % 1 == 0 else float(gamma)
+
+        def add(leaves: np.ndarray) -> None:
+            room = _BATCH + LEAF_SIZE
+            batch = _Batch(
+                np.empty((len(axes), room)),
+                np.empty(room),
+                np.empty(room, dtype=np.int64),
+                np.empty(room),
+                np.empty((len(axes), room)),
+                np.empty((len(axes), _MAX_IMAGES)),
+                np.empty(len(axes), dtype=np.int64),
+            )
+            pending = np.empty(len(self.tree.child), dtype=np.int64)
+            sources = (self.tree, self.weights, self.labels)
+            _add_leaves(*sources, places, left_out, leaves, shape, power, batch, pending, sums, slopes)
+
+        leaves = np.flatnonzero(places.child == 0)
+        tasks = np.array_split(leaves, min(math.ceil(len(leaves) / _LEAVES_PER_TASK), 128))
+        list(ordered_map(add, tasks, threads=1 if len(tasks) == 1 else None))
+        norm = np.prod(kernel.peak(gamma) / shape.half_width)
+        return norm * sums, norm * (2 * gamma * slopes - sums[:, None])
+
+
+@compiled(inline="always")
+def _reaches(low: float, high: float, reach_low: float, reach_high: float, period: float) -> bool:
+    # A mirror image is never nearer than the kernel itself, so only periods matter here.
+    direct = (high >= reach_low) & (low <= reach_high)
+    return direct | (low + period <= reach_high) | (high - period >= reach_low)
+
+
+@compiled()
+def _add_leaves(
+    tree: Tree,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    places: Tree,
+    left_out: np.ndarray,
+    leaves: np.ndarray,
+    shape: _Shape,
+    power: float | None,
+    batch: _Batch,
+    pending: np.ndarray,
+    sums: np.ndarray,
+    slopes: np.ndarray,
+) -> None:
+    points, _, start, stop, child, low, high = tree
+    half_width, period = shape.half_width, shape.period
+    leaf_low, leaf_high, centres = places.low, places.high, batch.centres
+    for leaf in leaves:
+        pending[0] = 0
+        waiting, count = 1, 0
+        while waiting:
+            waiting -= 1
+            node = pending[waiting]
+            near = True
+            for d in range(len(half_width)):
+                reach = leaf_low[leaf, d] - half_width[d], leaf_high[leaf, d] + half_width[d]
+                near &= _reaches(low[node, d], high[node, d], reach[0], reach[1], period[d])
+            if near and child[node]:
+                pending[waiting], pending[waiting + 1] = child[node], child[node] + 1
+                waiting += 2
+            elif near:
+                for row in range(start[node], stop[node]):
+                    near = True
+                    for d in range(len(half_width)):
+                        centre = centres[d, count] = points[row, d]
+                        reach = leaf_low[leaf, d] - half_width[d], leaf_high[leaf, d] + half_width[d]
+                        near &= _reaches(centre, centre, reach[0], reach[1], period[d])
+                    batch.weights[count], batch.labels[count] = weights[row], labels[row]
+                    count += near
+            if count >= _BATCH or (count and not waiting):
+                rows = places.start[leaf], places.stop[leaf]
+                _add_batch(batch, count, low, high, places.points, left_out, rows, shape, power, sums, slopes)
+                count = 0
+
+
+@compiled(inline="always")
+def _base(distance: float, inverse_width: float) -> float:
+    u = distance * inverse_width
+    base = 1 - u * u
+    return base if base > 0 else 0.0
+
+
+@compiled(fastmath=_VECTORISE)
+def _raised(base: float, power: float | None) -> float:
+    # None stands for the default: the compiler then knows the power, and can vectorise.
+    if power is None:
+        square = base * base
+        return square * square
+    return base**power if base > 0 else 0.0
+
+
+@compiled(fastmath=_VECTORISE)
+def _add_batch(
+    batch: _Batch,
+    count: int,
+    low: np.ndarray,
+    high: np.ndarray,
+    places: np.ndarray,
+    left_out: np.ndarray,
+    rows: tuple[int, int],
+    shape: _Shape,
+    power: float | None,
+    sums: np.ndarray,
+    slopes: np.ndarray,
+) -> None:
+    centres, weights, labels, values, factors, images, image_counts = batch
+    half_width, _, repeat, wall = shape
+    for row in range(rows[0], rows[1]):
+        label = left_out[row]
+        for j in range(count):
+            values[j] = weights[j] * (labels[j] != label)
+        for d in range(len(half_width)):
+            # The kernel is symmetric, so the images of the place stand for those of all the kernels.
+            found, inverse = 0, 1 / half_width[d]
+            lowest, highest = low[0, d] - half_width[d], high[0, d] + half_width[d]
+            for side in range(1 + (wall[d] < np.inf)):
+                image = 2 * wall[d] - places[row, d] if side else places[row, d]
+                if repeat[d] < np.inf:
+                    image += repeat[d] * np.ceil((lowest - image) / repeat[d])
+                while lowest <= image <= highest:
+                    images[d, found] = image
+                    found += 1
+                    image += repeat[d]
+            image_counts[d] = found
+            if found == 1:
+                image = images[d, 0]
+                for j in range(count):
+                    values[j] *= _raised(_base(centres[d, j] - image, inverse), power)
+                continue
+            for j in range(count):
+                factors[d, j] = 0
+            for k in range(found):
+                image = images[d, k]
+                for j in range(count):
+                    factors[d, j] += _raised(_base(centres[d, j] - image, inverse), power)
+            for j in range(count):
+                values[j] *= factors[d, j]
+        total = 0.0
+        for j in range(count):
+            total += values[j]
+        sums[row] += total
+        for d in range(slopes.shape[1]):
+            # Σ K u²/(1 − u²), each image with its share of the axis's factor.
+            total, inverse = 0.0, 1 / half_width[d]
+            for k in range(image_counts[d]):
+                image = images[d, k]
+                if image_counts[d] == 1:
+                    for j in range(count):
+                        base = _base(centres[d, j] - image, inverse)
+                        total += values[j] * (1 - base) / (base + _TINY)
+                else:
+                    for j in range(count):
+                        base = _base(centres[d, j] - image, inverse)
+                        share = values[j] * _raised(base, power) * (1 - base)
+                        total += share / (base * factors[d, j] + _TINY)
+            slopes[row, d] += total

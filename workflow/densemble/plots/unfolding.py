@@ -1,0 +1,84 @@
+"""An unfolding's moments against each variable, its pulls and its correlation matrix."""
+
+from pathlib import Path
+
+import numpy as np
+
+from densemble.plots.style import COLOURS, figure
+from densemble.unfolding.estimates import derived
+from densemble.unfolding.estimator import BasisUnfolding
+
+FIGURES = ("moments", "pulls", "correlation")
+
+
+def plot_unfolding(folder: Path, model: BasisUnfolding, true_totals: np.ndarray | None = None) -> None:
+    """Write each of FIGURES. `true_totals`, if known, is laid out like `model.totals_.values`."""
+    _plot_moments(folder / "moments.png", model, true_totals)
+    _plot_pulls(folder / "pulls.png", model, true_totals)
+    _plot_correlation(folder / "correlation.png", model)
+
+
+def _plot_moments(path: Path, model: BasisUnfolding, true_totals: np.ndarray | None) -> None:
+    shown = 1 + len(model.terms_)
+    projections = model.projections_ or {"all events": model.overall_}
+    with figure(path, 1.5 + 1.9 * len(projections), 0.8 + 1.6 * shown) as drawing:
+        grid = drawing.subplots(shown, len(projections), sharex="col", sharey="row", squeeze=False)
+        for axis, (name, estimates) in enumerate(projections.items()):
+            x = estimates.values[:, shown + axis] if model.projections_ else np.zeros(1)
+            for row, axes in enumerate(grid[:, axis]):
+                y, total = estimates.values[:, row], estimates.total_errors[:, row]
+                axes.errorbar(x, y, total, fmt="none", color=COLOURS[5], linewidth=5, label="with systematic")
+                axes.errorbar(
+                    x, y, estimates.errors[:, row], fmt="o", markersize=3, color="k", label="unfolded"
+                )
+                if true_totals is not None:
+                    cube = true_totals.reshape(*model.cells_.shape, -1)
+                    totals = np.moveaxis(cube, axis, 0).reshape(len(x), -1, cube.shape[-1]).sum(axis=1)
+                    truth = derived(totals, len(model.terms_))[:, row]
+                    axes.plot(x, truth, "--", color=COLOURS[1], linewidth=1, label="truth")
+                grid[row, 0].set_ylabel(f"2⟨{estimates.names[row]}⟩" if row else "yield")
+            grid[-1, axis].set_xlabel(name)
+        drawing.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+
+
+def _plot_pulls(path: Path, model: BasisUnfolding, true_totals: np.ndarray | None) -> None:
+    estimates, pulls = model.estimates_, {}
+    if true_totals is not None:
+        residuals = estimates.values - derived(true_totals, len(model.terms_))
+        pulls["(result − truth) / statistical error"] = residuals / estimates.errors
+        pulls["(result − truth) / total error"] = residuals / estimates.total_errors
+    elif estimates.shift is not None:
+        pulls["shift on the richer basis / statistical error"] = estimates.shift / estimates.errors
+    # Without terms the means are all that there is to see; with them, one mean stands for the others.
+    shown = min(len(estimates.names), 2 + len(model.terms_))
+    with figure(path, 6.5, 0.9 + 1.1 * shown) as drawing:
+        grid = drawing.subplots(shown, sharex=True, squeeze=False)[:, 0]
+        for index, axes in enumerate(grid):
+            axes.axhspan(-1, 1, color="0.92")
+            for label, values in pulls.items():
+                axes.plot(values[:, index], "o", markersize=2.5, label=label)
+            axes.set_ylabel(estimates.names[index])
+        grid[-1].set_xlabel("cell")
+        grid[-1].xaxis.get_major_locator().set_params(integer=True)
+        if pulls:
+            drawing.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+        else:
+            drawing.suptitle("No pulls: there is neither a truth nor a richer basis to compare with")
+
+
+def _plot_correlation(path: Path, model: BasisUnfolding) -> None:
+    estimates, shown = model.estimates_, 1 + len(model.terms_)
+    order = np.arange(estimates.values.size).reshape(estimates.values.shape)[:, :shown].T.ravel()
+    errors, cells = estimates.errors.ravel()[order], len(estimates.values)
+    with figure(path, 5.4, 4.5) as drawing:
+        axes = drawing.subplots()
+        correlation = estimates.covariance[np.ix_(order, order)] / np.outer(errors, errors)
+        # The diagonal says nothing, and would leave no colours for the rest.
+        np.fill_diagonal(correlation, np.nan)
+        reach = np.nanmax(np.abs(correlation), initial=0.01)
+        image = axes.imshow(correlation, cmap="RdBu_r", vmin=-reach, vmax=reach, interpolation="nearest")
+        middles = (np.arange(shown) + 0.5) * cells - 0.5
+        axes.set_xticks(middles, estimates.names[:shown])
+        axes.set_yticks(middles, estimates.names[:shown], rotation=90, va="center")
+        axes.set_xlabel(f"each quantity in its {cells} cells")
+        drawing.colorbar(image, label="statistical correlation")

@@ -1,0 +1,25 @@
+"""scikit-learn's estimator protocol, without the second that its import costs."""
+
+import dataclasses
+from typing import Any, Self
+
+from densemble.errors import InputError
+
+
+@dataclasses.dataclass(eq=False)
+class Estimator:
+    """Parameters are the dataclass's fields, kept as given; what `fit` learns ends in an underscore."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params().keys():
+            raise InputError(f"{type(self).__name__} has no parameter {', '.join(sorted(unknown))}")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))

@@ -1,0 +1,133 @@
+"""From the sums to the true totals in each cell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.unfolding.basis import Basis, Function
+from densemble.unfolding.design import Design
+from densemble.unfolding.inversion import IllPosedError, Inverse, invert
+from densemble.unfolding.settings import Unfolding
+from densemble.unfolding.sums import System
+
+# Accepted simulated events for each function of a cell. The inverse of a noisy response is biased:
+# yields by up to 9% at the first figure, and by under 1% at the second.
+LEAST_SIMULATED = 30
+AMPLE_SIMULATED = 150
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`coefficients` is ζ by cell and function, with the luminosity ratio in subtracted outside cells.
+
+    `totals` is Bζ = Dβ by cell: the true sums of 1, of each term and of each averaged column.
+    """
+
+    coefficients: np.ndarray
+    totals: np.ndarray
+    background: np.ndarray
+    simulated: np.ndarray
+    inverse: Inverse
+    projection: np.ndarray
+    equations: np.ndarray
+
+    @cached_property
+    def transfer(self) -> np.ndarray:
+        """M: the derivative of each total by the data's sum for each cell and function; 0 if it is unused."""
+        transfer = np.zeros((self.totals.size, *self.equations.shape))
+        transfer[:, self.equations] = self.inverse.transfer(self.projection)
+        return transfer
+
+
+def solve(design: Design, system: System, functions: Sequence[Function], settings: Unfolding) -> Solution:
+    """Solve on these `functions`, which are some or all of those that the system was summed for."""
+    ratio, test, fit = design.ratio, design.test, settings.background == "fit"
+    inner, measured_inner = len(ratio.cells), len(test.cells)
+    chosen = np.array([function in functions for function in ratio.functions])
+    # An outside cell is a thin layer, with no room for a slope across it.
+    across = np.array(
+        [[f.degree and f.axis == wall // 2 for f in ratio.functions] for wall in range(2 * len(ratio.names))],
+        bool,
+    )
+    walls = chosen & ~across.reshape(-1, len(chosen)) & (system.accepted_squares[inner:, None] > 0) & fit
+    unknowns, equations = (
+        np.vstack([np.tile(chosen, (cells, 1)), walls]) for cells in (inner, measured_inner)
+    )
+
+    counts = system.response[:, 0, :, 0]
+    accepted, measured = (counts if fit else counts[:measured_inner]).sum(axis=0), counts.sum(axis=1)
+    simulated = np.maximum(accepted, 0) ** 2 / np.maximum(system.accepted_squares, np.finfo(float).tiny)
+    _check_cells(design, unknowns.sum(axis=1), simulated, equations[:, 0], measured, system.data[:, 0])
+
+    (row_cell, row), (column_cell, column) = np.nonzero(equations), np.nonzero(unknowns)
+    if system.gram is None:
+        gram = measured[row_cell] * test.typical_size[row] ** 2
+    else:
+        gram = system.gram[row_cell[:, None], row[:, None], row_cell, row]
+    inverse = invert(
+        system.response[row_cell[:, None], row[:, None], column_cell, column],
+        gram,
+        np.sqrt(accepted[column_cell]) * ratio.typical_size[column],
+        simulated[column_cell],
+        settings.max_condition,
+        lambda shares: ratio.describe(int(np.bincount(column_cell, shares).argmax())),
+        "it is narrower than the resolution, or the acceptance is blind in too much of the angle; "
+        "use wider cells or fewer terms",
+    )
+
+    coefficients, background = np.zeros(unknowns.shape), np.zeros(equations.shape)
+    if not fit:
+        background = system.response[:, :, inner:, 0].sum(axis=2)
+        coefficients[inner:, 0] = _luminosity_ratio(settings, accepted[inner:].sum() / accepted.sum())
+    signal = system.data - (settings.luminosity_ratio or 0) * background
+    coefficients[unknowns] = inverse.solve(signal[equations])
+    reported = len(design.report.cells)
+    projection = system.projection[:reported, :, column_cell, column].reshape(-1, len(column))
+    totals = (projection @ coefficients[unknowns]).reshape(reported, -1)
+    per_function = simulated[:inner] / len(functions)
+    return Solution(coefficients, totals, background, per_function, inverse, projection, equations)
+
+
+def _luminosity_ratio(settings: Unfolding, outside_share: float) -> float:
+    if outside_share and settings.luminosity_ratio is None:
+        raise InputError(
+            f"{outside_share:.2%} of the selected simulation is smeared in from outside the ranges; "
+            "give luminosity_ratio (the data's over the simulation's) to subtract it, or 'background: fit' "
+            "to measure it from the data beyond the ranges"
+        )
+    return settings.luminosity_ratio or 0
+
+
+def _check_cells(
+    design: Design,
+    unknowns: np.ndarray,
+    simulated: np.ndarray,
+    used: np.ndarray,
+    measured: np.ndarray,
+    data: np.ndarray,
+) -> None:
+    mend = "merge it with a neighbour by using fewer bins, or narrow the range"
+    solved = unknowns > 0
+    _refuse(
+        design.ratio,
+        solved & (simulated == 0),
+        f"is empty: no accepted simulated event comes from it; {mend}",
+    )
+    _refuse(design.test, used & (measured <= 0), f"is empty: no simulated event is measured in it; {mend}")
+    _refuse(design.test, used & (data == 0), f"is empty: no data are measured in it; {mend}")
+    scarce = simulated < LEAST_SIMULATED * unknowns
+    _refuse(
+        design.ratio,
+        scarce,
+        f"has only {simulated[scarce.argmax()]:.0f} effective accepted simulated events, and needs "
+        f"{LEAST_SIMULATED * unknowns[scarce.argmax()]}; simulate more, or {mend}",
+    )
+
+
+def _refuse(basis: Basis, faulty: np.ndarray, cause: str) -> None:
+    if faulty.any():
+        others = f" ({faulty.sum()} cells are like this)" if faulty.sum() > 1 else ""
+        raise IllPosedError(f"{basis.describe(int(faulty.argmax()))} {cause}{others}")
