@@ -1,21 +1,20 @@
 """Turn a user's own simulated Level-1 files, or ranges of their events, into shards of tracks."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from pydantic import Field
 
 from densemble.errors import InputError
 from densemble.parallel import ordered_map
 from densemble.settings import Settings
-from densemble.tracks.files import read_tracks, track_chunks, track_info, write_tracks
+from densemble.tracks.batch import Tracks
+from densemble.tracks.files import track_chunks, track_info, write_tracks
+from densemble.tracks.level1.columns import TRUTH_COLUMNS
 
-_TRUTH = {
-    "true_energy": "ENERGY",
-    "true_phi": "PE_PHI",
-    "true_x": "ABS_X",
-    "true_y": "ABS_Y",
-    "true_z": "ABS_Z",
-}
+_TRUTH = ("true_energy", "true_phi", "true_x", "true_y", "true_z")
 
 
 class Shard(Settings):
@@ -42,12 +41,19 @@ def _import(shard: Shard) -> None:
             f"{shard.tracks}: events {shard.start} to {stop} were asked for, but it has {info.events}; "
             "name a range within it"
         )
-    known = read_tracks(shard.tracks, stop=0).events
-    if missing := [column for name, column in _TRUTH.items() if name not in known]:
-        raise InputError(
-            f"{shard.tracks}: the study needs the truth {', '.join(missing)} in a MONTE_CARLO extension; "
-            "name a simulated file"
-        )
-    chunks = ordered_map(lambda decode: decode(), track_chunks(shard.tracks, start=shard.start, stop=stop))
+    chunks = ordered_map(
+        partial(_with_truth, shard.tracks), track_chunks(shard.tracks, start=shard.start, stop=stop)
+    )
     origin = {"file": shard.tracks.name, "start": shard.start, "stop": stop}
     write_tracks(shard.output, chunks, {**info.provenance(), "imported": origin})
+
+
+def _with_truth(path: Path, decode: Callable[[], Tracks]) -> Tracks:
+    tracks = decode()
+    for name in _TRUTH:
+        if name not in tracks.events or not np.isfinite(tracks.events[name]).all():
+            raise InputError(
+                f"{path}: the study needs a MONTE_CARLO extension with a finite {TRUTH_COLUMNS[name][0]} for "
+                "each row of EVENTS; name a simulated file that has it"
+            )
+    return tracks

@@ -6,9 +6,8 @@ from pydantic import Field
 
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_seed
-from densemble.tracks.files import write_tracks
 from densemble.tracks.simulation.settings import Detector, Source
-from densemble.tracks.simulation.simulate import simulate, simulation_provenance
+from densemble.tracks.simulation.to_file import simulate_file
 
 
 class Shard(Settings):
@@ -26,5 +25,6 @@ class Job(Settings):
 
 def run(job: Job) -> None:
     for shard in job.shards:
-        settings = (shard.source, job.detector, shard.events, named_seed(job.seed, shard.name))
-        write_tracks(shard.output, simulate(*settings), simulation_provenance(*settings))
+        simulate_file(
+            shard.output, shard.source, job.detector, shard.events, named_seed(job.seed, shard.name)
+        )

@@ -1,6 +1,6 @@
 """Track files of either format: IXPE Level-1 FITS, plain or gzipped, and densemble's Parquet."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,17 @@ def track_chunks(
 def read_tracks(path: Path, start: int = 0, stop: int | None = None) -> Tracks:
     """The events `start:stop`, all in memory."""
     return concatenate([decode() for decode in track_chunks(path, start=start, stop=stop)])
+
+
+def read_chosen(path: Path, chosen: Sequence[int]) -> Tracks:
+    """A few events by their row, counted from 0, in the order given."""
+    total = track_info(path).events
+    if beyond := [event for event in chosen if not 0 <= event < total]:
+        raise InputError(f"{path}: there is no event {beyond[0]}; it has {total:,}, counted from 0")
+    rows, order = np.unique(chosen, return_inverse=True)
+    groups = np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1)
+    parts = [read_tracks(path, int(group[0]), int(group[-1]) + 1).take(group - group[0]) for group in groups]
+    return concatenate(parts).take(order)
 
 
 def write_tracks(path: Path, chunks: Iterable[Tracks], provenance: Mapping[str, Any]) -> None:

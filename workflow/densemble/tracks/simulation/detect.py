@@ -11,7 +11,7 @@ from densemble.tracks.simulation.materials import Tables
 from densemble.tracks.simulation.readout import amplify, digitize, drift, stretch_cloud, trigger_window
 from densemble.tracks.simulation.transport import MAX_ELECTRONS, MAX_PAIRS, ionize
 
-MAX_ATTEMPTS = 10_000
+MAX_ATTEMPTS = 2000
 
 
 class Photons(NamedTuple):

@@ -62,7 +62,7 @@ class Source(Settings):
     degree: float = Field(0.0, ge=0, le=1)
     angle_deg: float = 0.0  # anticlockwise from the detector's +x
     half_width: float = Field(5.0, ge=0, le=7.4)  # of the evenly lit square, mm
-    rate: float = Field(100.0, ge=1e-3, le=1e5)  # events per second
+    rate: float = Field(100.0, ge=0.01, le=1e5)  # events per second
 
     @model_validator(mode="after")
     def _one_spectrum(self) -> Self:

@@ -1,0 +1,123 @@
+"""Tracks on their hexagonal pixels, with true and reconstructed directions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.lines import Line2D
+
+from densemble.plots.style import COLOURS, figure
+from densemble.tracks.batch import Tracks
+from densemble.tracks.clusters import main_clusters
+from densemble.tracks.flags import NO_AXIS, NO_CLUSTER, STRAY
+from densemble.tracks.lattice import PITCH, positions
+
+Direction = tuple[float, float, float]  # an angle in radians, and the x and y in mm that it passes through
+
+TRUE = "True"
+_CORNERS = np.radians(np.arange(30, 390, 60))
+_HEXAGON = PITCH / math.sqrt(3) * np.stack([np.cos(_CORNERS), np.sin(_CORNERS)], axis=1)
+_LEAST_HALF_WIDTH = 0.3  # mm
+
+
+def draw_track(
+    axes: Axes, tracks: Tracks, event: int, directions: Mapping[str, Direction], threshold: float = 20
+) -> None:
+    """Draw one event, framed on its main cluster, with a labelled line for each direction.
+
+    The direction labelled `TRUE` is an arrow, since the truth alone has a head.
+    """
+    track = tracks.take(slice(event, event + 1))
+    centres = np.stack(positions(track.column, track.row), axis=1)
+    shades = colormaps["Greys"](0.08 + 0.67 * track.charge / track.charge.max(initial=1))
+    axes.add_collection(
+        PolyCollection(
+            list(centres[:, None] + _HEXAGON), facecolors=shades, edgecolors="white", linewidths=0.3
+        )
+    )
+
+    cluster = main_clusters(track, threshold)
+    framed = np.stack(positions(cluster.column, cluster.row), axis=1) if len(cluster.row) else centres
+    low, high = (framed.min(axis=0), framed.max(axis=0)) if len(framed) else (np.zeros(2), np.zeros(2))
+    (x_middle, y_middle), half = (low + high) / 2, max((high - low).max() / 2 + 2 * PITCH, _LEAST_HALF_WIDTH)
+    axes.set(xlim=(x_middle - half, x_middle + half), ylim=(y_middle - half, y_middle + half), aspect="equal")
+    axes.locator_params(nbins=4)
+
+    colours = iter(COLOURS)
+    for label, (angle, x, y) in directions.items():
+        dx, dy = 0.6 * half * math.cos(angle), 0.6 * half * math.sin(angle)
+        if label == TRUE:
+            axes.arrow(
+                x, y, dx, dy, head_width=0.06 * half, color="black", length_includes_head=True, zorder=3
+            )
+            axes.plot([x], [y], "o-", color="black", markersize=3, label=label, zorder=3)
+        else:
+            line = ([x - dx, x, x + dx], [y - dy, y, y + dy])
+            axes.plot(*line, "o-", markevery=[1], markersize=3, color=next(colours), label=label)
+
+
+def plot_tracks(
+    path: Path,
+    tracks: Tracks,
+    directions: Sequence[Mapping[str, Direction]],
+    titles: Sequence[str],
+    threshold: float = 20,
+) -> None:
+    """A panel for each event, with its own directions and title."""
+    across = min(len(tracks), max(4, math.ceil(math.sqrt(len(tracks)))))
+    down = math.ceil(len(tracks) / across)
+    with figure(path, max(2.4 * across, 4), 2.4 * down + 0.6) as drawing:
+        lines: dict[str, Line2D] = {}
+        for event, (drawn, title) in enumerate(zip(directions, titles, strict=True)):
+            axes = drawing.add_subplot(down, across, event + 1)
+            draw_track(axes, tracks, event, drawn, threshold)
+            axes.set_title(title, fontsize=8)
+            lines |= {str(line.get_label()): line for line in axes.lines}
+        drawing.supxlabel("Detector x (mm)", fontsize=9)
+        drawing.supylabel("Detector y (mm)", fontsize=9)
+        if lines:
+            drawing.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines))
+
+
+def plot_reconstructions(
+    path: Path, tracks: Tracks, events: Mapping[str, np.ndarray], threshold: float = 20
+) -> None:
+    """Draw tracks with the truth, the moments and the network, as far as their `events` hold each."""
+    methods = {"Moments": ("phi_moments", "x_moments", "y_moments"), "Network": ("phi", "x", "y")}
+    directions, titles = [], []
+    for index in range(len(tracks)):
+        event = {name: values[index] for name, values in {**tracks.events, **events}.items()}
+        failed = event["flag"] & (NO_CLUSTER | NO_AXIS)
+        shown = {TRUE: ("true_phi", "true_x", "true_y")} | ({} if failed else methods)
+        directions.append(
+            {
+                label: (event[phi], event[x], event[y])
+                for label, (phi, x, y) in shown.items()
+                if {phi, x, y} <= event.keys()
+            }
+        )
+        titles.append(_title(event))
+    plot_tracks(path, tracks, directions, titles, threshold)
+
+
+def _title(event: Mapping[str, Any]) -> str:
+    heading = f"Event {event['event']}"
+    if "true_energy" in event:
+        heading += f", true {event['true_energy']:.1f} keV"
+    if event["flag"]:
+        causes = {
+            NO_CLUSTER: "no cluster",
+            NO_AXIS: "too faint for a direction",
+            STRAY: "unlike the model's tracks",
+        }
+        return (
+            f"{heading}\nflagged: {', '.join(cause for bit, cause in causes.items() if event['flag'] & bit)}"
+        )
+    if "weight" in event:
+        return f"{heading}\nmeasured {event['energy']:.1f} keV, weight {event['weight']:.2f}"
+    return f"{heading}\n{event['pha']:,} ADC, weight {event['weight_moments']:.2f}"
