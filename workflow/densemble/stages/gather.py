@@ -5,15 +5,14 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from densemble.ensemble.history import HISTORY
-from densemble.ensemble.selection import best_members, random_members
+from densemble.ensemble.selection import best_members, kept_validation_error, random_members
 from densemble.errors import InputError
 from densemble.polarimetry.member_settings import Loss
 from densemble.polarimetry.merit.ensemble_settings import MOMENTS, Ensemble
 from densemble.polarimetry.merit.gather import gather_shard
 from densemble.polarimetry.merit.pools import POOL
 from densemble.settings import Settings
-from densemble.storage.parquet import read_columns, table_writer
+from densemble.storage.parquet import table_writer
 
 
 class Member(Settings):
@@ -66,10 +65,4 @@ def _choose(ensemble: Ensemble, job: Job) -> list[str]:
     eligible = {member.name: member.history for member in job.members if member.loss in ensemble.losses}
     if ensemble.choice == "random":
         return random_members(eligible, ensemble.size, job.seed)
-    return best_members({name: _validation_error(path) for name, path in eligible.items()}, ensemble.size)
-
-
-def _validation_error(path: Path) -> float:
-    """Of the weights that training kept: those of the lowest validation loss after the start."""
-    history = read_columns(path, HISTORY)
-    return history["validation_error"][1:][history["validation_loss"][1:].argmin()]
+    return best_members({name: kept_validation_error(path) for name, path in eligible.items()}, ensemble.size)

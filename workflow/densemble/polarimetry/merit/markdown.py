@@ -1,15 +1,12 @@
 """The results table as a page for people."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tabulate import tabulate
-
 from densemble.polarimetry.merit.table import FALSE_ALARM
+from densemble.storage.markdown import NO_VALUE, markdown_table, markdown_text
 
 Row = Mapping[str, Any]
-_NONE = "–"
 
 
 def results_page(rows: Sequence[Row], events: int, replicates: int) -> str:
@@ -25,7 +22,7 @@ def results_page(rows: Sequence[Row], events: int, replicates: int) -> str:
     for spectrum in spectra:
         own = [row for row in rows if row["spectrum"] == spectrum]
         cells = [[cell(row) for cell in _COLUMNS.values()] for row in own]
-        parts += [f"## {_text(spectrum)}", _table(list(_COLUMNS), cells), *_notes(own)]
+        parts += [f"## {markdown_text(spectrum)}", markdown_table(list(_COLUMNS), cells), *_notes(own)]
     if not any(row["residual_significant"] for row in rows):
         parts.append(
             f"No residual modulation is significant (at a false-alarm chance of {FALSE_ALARM:.0%} for the "
@@ -39,13 +36,16 @@ def _overview(rows: Sequence[Row], spectra: Sequence[str]) -> str:
     for row in rows:
         mark = " (biased)" if row["residual_significant"] else ""
         lines.setdefault(row["method"], []).append(_measured(row, "ratio_to_moments") + mark)
-    return _table(["Method", *map(_text, spectra)], [[_text(name), *cells] for name, cells in lines.items()])
+    return markdown_table(
+        ["Method", *map(markdown_text, spectra)],
+        [[markdown_text(name), *cells] for name, cells in lines.items()],
+    )
 
 
 def _notes(rows: Sequence[Row]) -> list[str]:
     notes = []
     for row in rows:
-        name = _text(row["method"])
+        name = markdown_text(row["method"])
         if row["fom_analytic"] is None:
             notes.append(f"- **{name}** sees no modulation, so its bootstrap FoM means nothing.")
         if row["residual_significant"]:
@@ -64,16 +64,8 @@ def _notes(rows: Sequence[Row]) -> list[str]:
     return ["\n".join(notes)] if notes else []
 
 
-def _table(headers: Sequence[str], cells: Sequence[Sequence[str]]) -> str:
-    return tabulate(cells, headers, tablefmt="github", disable_numparse=True)
-
-
-def _text(name: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", " ".join(name.split()))
-
-
 def _number(value: float | None, digits: int, factor: float = 1) -> str:
-    return _NONE if value is None else f"{factor * value:.{digits}f}"
+    return NO_VALUE if value is None else f"{factor * value:.{digits}f}"
 
 
 def _measured(row: Row, name: str, digits: int = 3, factor: float = 1) -> str:
@@ -82,7 +74,7 @@ def _measured(row: Row, name: str, digits: int = 3, factor: float = 1) -> str:
 
 
 _COLUMNS: dict[str, Callable[[Row], str]] = {
-    "Method": lambda row: _text(row["method"]),
+    "Method": lambda row: markdown_text(row["method"]),
     "FoM (68%)": lambda row: f"{row['fom']:.3f} ({row['fom_68']:.3f})",
     "Analytic FoM": lambda row: _measured(row, "fom_analytic"),
     "÷ moments": lambda row: _measured(row, "ratio_to_moments"),
