@@ -131,10 +131,10 @@ class Table:
             raise InputError(f"{self.path}: all weights in column {name!r} are zero, which leaves no data")
         return values
 
-    def labels(self, name: str) -> np.ndarray:
-        """A column as text."""
+    def labels(self, name: str, missing: bool = False) -> np.ndarray:
+        """A column as text. With `missing`, gaps are empty."""
         values = np.array(["" if cell is None else cell for cell in self._column(name).to_pylist()], str)
-        if (values == "").any():
+        if not missing and (values == "").any():
             self.refuse(name, int((values == "").argmax()), _MISSING)
         return values
 

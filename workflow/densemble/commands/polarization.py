@@ -1,0 +1,121 @@
+"""`densemble polarization`: a source's degree and angle, from tracks, events or Level 2."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
+from densemble.errors import InputError
+from densemble.polarimetry.observation.measure import measure_polarization
+from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.summary import summary
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_LISTS = ("detector_region", "energy_bins", "time_bins", "phase_bins", "true_energy_bins")
+
+
+def _files(name: str, text: str) -> Any:
+    return click.option(name, type=INPUT_FILE, multiple=True, help=f"{text} Repeat for several.")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=INPUT_FILE)
+@click.option("--energy", type=(float, float), metavar="LO HI", help="keV.  [default: all; 2 8 with Level 2]")
+@click.option("--detector-region", metavar="X0,X1,Y0,Y1|X,Y,R", help="mm.  [default: the fiducial area]")
+@click.option("--gti", type=INPUT_FILE, help="Further good times: FITS, or a table of START and STOP.")
+@click.option("--gas-only", is_flag=True, help="For simulations: conversions in the gas only.")
+@_files("--level2", "Keep the events in this Level-2 file, with its PI, sky position and attitude.")
+@_files("--barycentred", "The same Level-2 file after barycorr, for its times.")
+@click.option("--source-region", type=INPUT_FILE, help="A ds9 region.")
+@click.option("--background-region", type=INPUT_FILE, help="A ds9 region to subtract.")
+@click.option(
+    "--rotation",
+    type=float,
+    multiple=True,
+    metavar="DEG",
+    help="Laboratory or simulation: once, or once a file.",
+)
+@click.option("--energy-bins", metavar="E,E,...", help="Edges in measured energy, keV.")
+@click.option("--time-bins", metavar="N|T,T,...", help="A number of bins, or edges in mission seconds.")
+@click.option("--phase-bins", metavar="N|P,P,...", help="A number of bins, or edges in turns.")
+@click.option("--ephemeris", type=INPUT_FILE, help="A .par file with PEPOCH, F0, F1...")
+@click.option("--true-energy-bins", metavar="E,E,...", help="Unfold into these bins of true energy, keV.")
+@click.option("--smooth", is_flag=True, help="Add a smooth curve against energy, for faint sources.")
+@click.option("--model", type=click.Path(path_type=Path), help="A model folder.  [default: bundled]")
+@click.option(
+    "--polarized",
+    type=(INPUT_FILE, float, float),
+    multiple=True,
+    metavar="FILE DEGREE DEG",
+    help="Calibrate on this beam of known degree (0 to 1) and angle, not on simulation. Repeat for several.",
+)
+@_files("--unpolarized", "Measure spurious modulation on this file, and subtract it.")
+@click.option(
+    "--spurious-bound",
+    default=Analysis.model_fields["spurious_bound"].default,
+    help="The modulation at 2.7 keV that a real detector may fake, unless it is subtracted.",
+)
+@_files("--modulation", "For Level-2 input: the detector unit's modulation factor.")
+@_files("--acceptance", "For Level-2 input: weight by 1/area from this ARF, as xpbin does by default.")
+@click.option("--weight-column", help="For Level-2 input.  [default: what the modulation file names]")
+@click.option("--page", type=OUTPUT_FILE, help="Write one self-contained HTML page.")
+@click.option("--figures", type=_FOLDER, help="Write the figures to this folder, as PDF.")
+@click.option("--export", type=_FOLDER, help="Write event lists and responses for ixpeobssim and XSPEC.")
+@_files("--arf", "For --export: the detector unit's unweighted effective area.")
+@click.option(
+    "--export-level1", type=_FOLDER, help="Write Level-1 copies with DETPHI2 and W_NN, for HEASoft."
+)
+@json_option
+def command(
+    files: tuple[Path, ...],
+    page: Path | None,
+    figures: Path | None,
+    export: Path | None,
+    arf: tuple[Path, ...],
+    export_level1: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Measure the polarization of one source in FILES: tracks, reconstructed events or Level-2 lists."""
+    analysis = _analysis(options)
+    inputs = [*files, *analysis.files(), *arf]
+    refuse_overwrite(page, inputs)
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page}: the page's name must end in .html")
+    if arf and not export:
+        raise InputError("--arf is the area for --export; give that too, or --acceptance for Level-2 input")
+    # What is exported or drawn is imported only then: matplotlib alone takes longer than a small measurement.
+    if export_level1:
+        from densemble.polarimetry.exports.heasoft import export_level1_copies
+        from densemble.polarimetry.exports.level1_copy import copy_name
+
+        for copy in (export_level1 / copy_name(file) for file in files):
+            refuse_overwrite(copy, inputs)
+            refuse_overwrite(copy.with_suffix(".parquet"), inputs)
+        files = tuple(export_level1_copies(files, export_level1, analysis.model))
+    measurement = measure_polarization(files, analysis)
+    if export:
+        from densemble.polarimetry.exports.ixpeobssim import FITS_NAMES, export_events
+
+        for earlier in (path for pattern in FITS_NAMES for path in export.glob(pattern)):
+            refuse_overwrite(earlier, inputs)
+        click.echo(f"densemble: {export_events(measurement, export, arf)} runs xpbin on the export", err=True)
+    if page or figures:
+        from densemble.polarimetry.exports.page import write_figures, write_page
+
+        if page:
+            write_page(measurement, page)
+        if figures:
+            write_figures(measurement, figures)
+    report(measurement.as_dict(), summary(measurement), as_json)
+
+
+def _analysis(options: dict[str, Any]) -> Analysis:
+    for name in _LISTS:
+        if options[name] is not None:
+            words = re.split(r"\s*[,\s]\s*", options[name].strip())
+            options[name] = words[0] if len(words) == 1 and name in ("time_bins", "phase_bins") else words
+    beams = [dict(zip(("path", "degree", "angle_deg"), beam, strict=True)) for beam in options["polarized"]]
+    return Analysis.parse(options | {"polarized": beams}, "the options")

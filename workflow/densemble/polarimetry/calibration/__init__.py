@@ -1,0 +1,1 @@
+"""What turns a modulation into a polarization: the response, the domain and spurious modulation."""

@@ -1,0 +1,106 @@
+"""Calibrate a model on simulated tracks, in the nominal detector and with gain and pressure varied."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from tqdm import tqdm
+
+from densemble.parallel import ordered_map
+from densemble.polarimetry.calibration.domain import Domain
+from densemble.polarimetry.calibration.response import EnergyScale, Response
+from densemble.polarimetry.calibration.settings import CalibrationSettings
+from densemble.polarimetry.calibration.stored import NOMINAL, Calibration, Part
+from densemble.polarimetry.event_stream import TrackModel, event_columns
+from densemble.statistics.seeds import named_seed
+from densemble.storage.columns import join, take
+from densemble.storage.parquet import Columns
+from densemble.tracks.batch import Tracks
+from densemble.tracks.gas_cell import in_gas
+from densemble.tracks.simulation.settings import Asymmetry, Detector, Source, Spread
+from densemble.tracks.simulation.simulate import simulate
+
+# This many tracks of each detector are held in memory, to find the domain before any are summed.
+_PILOT_EVENTS = 300_000
+_NOMINAL_STEP, _VARIED_STEP = 0.1, 0.2
+
+
+@dataclass(frozen=True)
+class _Tabulator:
+    domain: Domain
+    charge_to_energy: np.ndarray
+
+    def __call__(self, detector: str, events: Columns) -> dict[Part, Response]:
+        step = _NOMINAL_STEP if detector == NOMINAL else _VARIED_STEP
+        parts = {}
+        for gas in (True, False):
+            chosen = take(events, in_gas(events["true_z"]) == gas)
+            usable = (chosen["flag"] == 0) & ~self.domain.strays(chosen)
+            energies: dict[EnergyScale, np.ndarray] = {
+                "network": chosen["energy"],
+                "charge": np.polyval(self.charge_to_energy, chosen["pha"]),
+            }
+            for scale, energy in energies.items():
+                parts[Part(detector, scale, gas)] = Response.tabulate(chosen, energy, usable, step)
+        return parts
+
+
+def calibrate_model(
+    model: TrackModel,
+    detector: Detector,
+    settings: CalibrationSettings,
+    seed: int,
+    threads: int | None = None,
+) -> Calibration:
+    """A training detector's spread and asymmetry are left out, and conversions in its walls put in."""
+    nominal = detector.model_copy(update={"spread": Spread(), "asymmetry": Asymmetry(), "gas_only": False})
+    detectors = {NOMINAL: nominal}
+    for sign, mark in ((1, "+"), (-1, "-")):
+        gain, pressure = nominal.gain * (1 + sign * settings.gain_change), nominal.pressure
+        detectors[f"gain{mark}"] = nominal.model_copy(update={"gain": gain})
+        pressure += sign * settings.pressure_change
+        detectors[f"pressure{mark}"] = nominal.model_copy(update={"pressure": pressure})
+    counts = {name: settings.events if name == NOMINAL else settings.varied_events for name in detectors}
+    # Equal numbers in each octave give a line of any energy about the same precision.
+    source = Source(power_law=1, band=(settings.lowest_energy, settings.highest_energy))
+
+    with tqdm(total=sum(counts.values()), unit=" tracks", unit_scale=True, delay=3, mininterval=5) as bar:
+
+        def run(name: str, stream: str, count: int, then: Callable[[Columns], dict]) -> Iterator[dict]:
+            def work(tracks: Tracks) -> tuple[int, dict]:
+                return len(tracks), then(event_columns(tracks, model, model.thresholds))
+
+            tracks = simulate(
+                source, detectors[name], count, named_seed(seed, "calibration", stream), threads
+            )
+            for done, result in ordered_map(work, tracks, threads) if count else ():
+                bar.update(done)
+                yield result
+
+        pilots = {
+            name: join(list(run(name, "pilot", min(counts[name], _PILOT_EVENTS), dict))) for name in counts
+        }
+        tabulate = _tabulator(pilots)
+        parts: dict[Part, Response] = {}
+        for name, pilot in pilots.items():
+            parts |= tabulate(name, pilot)
+            for more in run(name, "rest", counts[name] - len(pilot["flag"]), partial(tabulate, name)):
+                parts |= {part: parts[part] + response for part, response in more.items()}
+    provenance = {
+        "model": model.hash,
+        "seed": seed,
+        "settings": settings.model_dump(mode="json"),
+        "detector": nominal.model_dump(mode="json"),
+    }
+    return Calibration(tabulate.domain, parts, provenance)
+
+
+def _tabulator(pilots: dict[str, Columns]) -> _Tabulator:
+    good = {name: take(events, events["flag"] == 0) for name, events in pilots.items()}
+    gas = {name: take(events, in_gas(events["true_z"])) for name, events in good.items()}
+    typical = gas.pop(NOMINAL)
+    # Charge against energy, not the reverse: noise in the charge would flatten the slope.
+    energy = typical["true_energy"].astype(float)
+    slope, offset = np.polyfit(energy, typical["pha"], 1, w=energy**-1)
+    return _Tabulator(Domain.of(typical, gas, join(list(good.values()))), np.array([1, -offset]) / slope)

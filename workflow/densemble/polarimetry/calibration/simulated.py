@@ -1,0 +1,51 @@
+"""The modulation that a source's spectrum gives in the simulated detector."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from densemble.polarimetry.calibration.curves import Curve, Modulation
+from densemble.polarimetry.calibration.response import Response
+from densemble.polarimetry.calibration.stored import NOMINAL
+
+# The relative difference allowed between this simulator and the truth; see docs/polarization.md.
+SIMULATOR_MISMATCH = 0.03
+# A scale measured no better than this, in the far tails of a spectrum, leans on the mean scale.
+_VAGUE_SCALE = 0.5
+
+
+def simulated_modulation(
+    responses: Mapping[str, Response], energy: np.ndarray, factor: np.ndarray, strain: float = 0.0
+) -> Modulation:
+    """Reweight each simulated detector to these measured energies, taken before any cut on energy.
+
+    `strain` is how far the tracks are towards the edge of the domain. Beyond halfway they differ by more than
+    the varied detectors do, and the alternatives move away in proportion.
+    """
+    scales = {name: _scale(response, energy, factor) for name, response in responses.items()}
+    scale, variances = scales.pop(NOMINAL)
+    alternatives = {"simulator": Curve(scale.nodes, scale.values * (1 + SIMULATOR_MISMATCH))}
+    for name, (varied, _) in scales.items():
+        shift = varied(scale.nodes) - scale.values
+        alternatives[name] = Curve(scale.nodes, scale.values + max(1.0, 2 * strain) * shift)
+    return Modulation(scale, variances, alternatives)
+
+
+def expected_outside_gas(response: Response, energy: np.ndarray, factor: np.ndarray) -> float:
+    """The mean of 1 − p_gas that the network gives to this spectrum."""
+    rows = response.reweight(energy, factor)
+    return float((rows @ response.outside_gas).sum() / (rows @ response.count).sum())
+
+
+def _scale(response: Response, energy: np.ndarray, factor: np.ndarray) -> tuple[Curve, np.ndarray]:
+    rows = response.reweight(energy, factor)
+    if not rows.any():
+        rows = np.ones(len(rows))
+    modulation, squares = rows @ response.modulation, rows @ response.weight_squared
+    known = squares > 1e-9 * squares.max()
+    mean = modulation.sum() / squares.sum()
+    # One event's scatter can be zero by chance; that of an angle with no information cannot.
+    scatter = np.maximum(rows**2 @ response.scatter, 0.05 * rows**2 @ response.weight_squared)
+    values, variances = modulation[known] / squares[known], scatter[known] / squares[known] ** 2
+    trust = _VAGUE_SCALE**2 / (_VAGUE_SCALE**2 + variances)
+    return Curve(response.centres[known], mean + trust * (values - mean)), trust * variances

@@ -1,0 +1,1 @@
+"""An observation's results in the forms that people and other tools read."""

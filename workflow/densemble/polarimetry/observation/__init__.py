@@ -1,0 +1,1 @@
+"""From an observation's files to its polarization."""

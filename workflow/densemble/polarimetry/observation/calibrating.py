@@ -1,0 +1,187 @@
+"""Give each selected event its modulation, from the simulation, the user's files or the mission's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.polarimetry.calibration.curves import Modulation, share_beyond
+from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS, Comparison, Domain
+from densemble.polarimetry.calibration.polarized import Beam, measured_modulation
+from densemble.polarimetry.calibration.response import EnergyScale, Response
+from densemble.polarimetry.calibration.simulated import expected_outside_gas, simulated_modulation
+from densemble.polarimetry.calibration.spurious import SpuriousMap
+from densemble.polarimetry.calibration.stored import NOMINAL, Calibration
+from densemble.polarimetry.observation.exposure import Exposure, within
+from densemble.polarimetry.observation.settings import PolarizedFile
+from densemble.storage.columns import join, take
+from densemble.storage.parquet import Columns
+
+FEWEST_EVENTS = 100
+# Shares of an exposure's weight that calibration files may leave out before it is refused.
+_MOST_UNCALIBRATED = 0.1
+_MOST_UNMAPPED = 0.2
+UNLIKE_SIMULATION = (
+    "these tracks are unlike those that the model was trained and calibrated on, so simulation cannot "
+    "calibrate them: {}. Give calibration files from this detector (--polarized, --unpolarized), or a model "
+    "trained with this detector's settings (--model)"
+)
+UNLIKE_FILES = (
+    "these tracks are unlike those of the calibration files: {}. Give calibration files from the same "
+    "detector, at the source's energies"
+)
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    """How the events of some exposures (by their place in the list) are calibrated.
+
+    `modulation` takes them before the cut on energy. Without it they have their `sensitivity` already.
+    """
+
+    exposures: tuple[int, ...]
+    modulation: Callable[[Columns], Modulation] | None = None
+    response: Response | None = None
+
+
+def screen(
+    exposure: Exposure, domain: Domain, band: tuple[float, float], refusal: str
+) -> tuple[Exposure, Comparison]:
+    """Drop stray tracks, and refuse an exposure whose selected tracks are outside the domain."""
+    events = exposure.events
+    selected = within(events["energy"], *band) & (events["factor"] > 0)
+    comparison = domain.compare(take({name: events[name] for name in SHAPE_COLUMNS}, selected))
+    if comparison.differences:
+        raise InputError(f"{exposure.path}: " + refusal.format("; ".join(comparison.differences)))
+    return exposure.keep(~domain.strays(events), "stray tracks"), comparison
+
+
+def domain_of_files(references: Sequence[Exposure]) -> Domain:
+    events = join([{name: e.events[name] for name in SHAPE_COLUMNS} for e in references])
+    return Domain.of(events, {}, events)
+
+
+def from_simulation(
+    exposures: Sequence[Exposure],
+    calibration: Calibration,
+    scale: EnergyScale,
+    gas_only: bool,
+    strain: float,
+    notes: list[str],
+) -> Calibrator:
+    _check_conversions(exposures, calibration, scale, gas_only, notes)
+    responses = calibration.responses(scale, gas_only)
+
+    def modulation(events: Columns) -> Modulation:
+        return simulated_modulation(responses, events["energy"], events["factor"], strain)
+
+    return Calibrator(tuple(range(len(exposures))), modulation, responses[NOMINAL])
+
+
+def _check_conversions(
+    exposures: Sequence[Exposure],
+    calibration: Calibration,
+    scale: EnergyScale,
+    gas_only: bool,
+    notes: list[str],
+) -> None:
+    """Say so if the tracks look like the other choice of `gas_only`."""
+    events = join([{name: e.events[name] for name in ("energy", "factor", "p_gas")} for e in exposures])
+    events = take(events, events["factor"] > 0)
+    if len(events["p_gas"]) < 100:
+        return
+    chosen, other = (
+        expected_outside_gas(calibration.responses(scale, only)[NOMINAL], events["energy"], events["factor"])
+        for only in (gas_only, not gas_only)
+    )
+    seen, error = 1 - events["p_gas"].mean(), events["p_gas"].std() / len(events["p_gas"]) ** 0.5
+    if abs(seen - chosen) > max(2 * abs(seen - other), 5 * error):
+        notes.append(
+            "These tracks seem to include conversions in the window and the GEM; with --gas-only the degree "
+            "is then too low."
+            if gas_only
+            else "These tracks seem to lack conversions in the window and the GEM. If they were simulated in "
+            "the gas alone, the degree is too high without --gas-only."
+        )
+
+
+def from_polarized_files(
+    exposures: Sequence[Exposure],
+    beams: Sequence[Exposure],
+    stated: Sequence[PolarizedFile],
+    band: tuple[float, float],
+) -> list[Calibrator]:
+    calibrators = []
+    for members, chosen in _by_unit(exposures, beams, "polarized").items():
+        modulation = measured_modulation([_beam(beams[n], stated[n]) for n in chosen])
+        for exposure in (exposures[n] for n in members):
+            events = take(exposure.events, within(exposure.events["energy"], *band))
+            nodes = modulation.scale.nodes
+            if (share := share_beyond(nodes, events["energy"], events["weight"] ** 2)) > _MOST_UNCALIBRATED:
+                raise InputError(_beyond(exposure, share, nodes, "polarized"))
+        calibrators.append(Calibrator(members, partial(_always, modulation)))
+    return calibrators
+
+
+def _always(modulation: Modulation, events: Columns) -> Modulation:
+    return modulation
+
+
+def _beam(exposure: Exposure, stated: PolarizedFile) -> Beam:
+    polarization = stated.degree * np.exp(2j * np.radians(stated.angle_deg))
+    columns = (exposure.events[name] for name in ("stokes", "weight", "energy"))
+    return Beam(str(exposure.path), polarization, *columns)
+
+
+def without_spurious(
+    exposures: Sequence[Exposure], unpolarized: Sequence[Exposure], band: tuple[float, float]
+) -> tuple[list[Exposure], dict[tuple[int, ...], SpuriousMap]]:
+    """The corrected exposures, and each detector unit's map under the places of its exposures in the list."""
+    maps = {
+        members: SpuriousMap.measure([unpolarized[n].events for n in chosen])
+        for members, chosen in _by_unit(exposures, unpolarized, "unpolarized").items()
+    }
+    own = {place: spurious for members, spurious in maps.items() for place in members}
+    return [_subtracted(exposure, own[place], band) for place, exposure in enumerate(exposures)], maps
+
+
+def _subtracted(exposure: Exposure, spurious: SpuriousMap, band: tuple[float, float]) -> Exposure:
+    events = exposure.events
+    weight, covered = events["weight"] * within(events["energy"], *band), spurious.covers(events)
+    if (share := share_beyond(spurious.nodes, events["energy"], weight)) > _MOST_UNMAPPED:
+        raise InputError(_beyond(exposure, share, spurious.nodes, "unpolarized"))
+    if weight[~covered].sum() > _MOST_UNMAPPED * weight.sum():
+        raise InputError(
+            f"{exposure.path}: {weight[~covered].sum() / weight.sum():.0%} of the events lie where the "
+            "unpolarized files have too few; give files that light that area, or cut with --detector-region"
+        )
+    corrected = exposure.with_columns(stokes=events["stokes"] - spurious(events))
+    return corrected.keep(covered, "outside the spurious modulation's map")
+
+
+def _beyond(exposure: Exposure, share: float, nodes: np.ndarray, kind: str) -> str:
+    known = f"{nodes[0]:.1f}" if len(nodes) == 1 else f"{nodes[0]:.1f} to {nodes[-1]:.1f}"
+    return (
+        f"{exposure.path}: {share:.0%} of the weight lies far from the {known} keV that the {kind} files "
+        "cover; add files at those energies, or cut with --energy"
+    )
+
+
+def _by_unit(
+    exposures: Sequence[Exposure], references: Sequence[Exposure], kind: str
+) -> dict[tuple[int, ...], tuple[int, ...]]:
+    """Exposures that share calibration files, and those files. A file that names no unit suits any."""
+    users: dict[tuple[int, ...], list[int]] = {}
+    for place, exposure in enumerate(exposures):
+        units = {None, exposure.unit}
+        chosen = tuple(n for n, other in enumerate(references) if other.unit in units or not exposure.unit)
+        if not chosen or len({references[n].unit for n in chosen} - {None}) > 1:
+            raise InputError(
+                f"{exposure.path}: from {exposure.unit or 'an unnamed detector unit'}, but the {kind} files "
+                f"are from {', '.join(sorted({str(other.unit) for other in references}))}; each unit needs "
+                "its own"
+            )
+        users.setdefault(chosen, []).append(place)
+    return {tuple(places): chosen for chosen, places in users.items()}

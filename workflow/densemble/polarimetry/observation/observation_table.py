@@ -1,0 +1,87 @@
+"""A table of observations: a row for each file, and a name shared by the rows that are measured together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from densemble.errors import InputError
+from densemble.polarimetry.observation.settings import Analysis
+from densemble.storage.tables import Table, read_table
+
+_REQUIRED = ("observation", "file")
+_PER_FILE = ("level2", "barycentred", "rotation")
+_PER_OBSERVATION = ("source_region", "background_region", "gti", "ephemeris", "phase_bins", "time_bins")
+_NOT_PATHS = ("observation", "rotation", "phase_bins", "time_bins")
+_COLUMNS = (*_REQUIRED, *_PER_FILE, *_PER_OBSERVATION)
+_IGNORED = ("", "notes")
+
+
+@dataclass(frozen=True)
+class Observation:
+    name: str
+    files: tuple[Path, ...]
+    analysis: Analysis
+
+
+def read_observations(path: Path, shared: Mapping[str, Any]) -> list[Observation]:
+    """`shared` holds settings of `Analysis` for all observations; the table's cells override them."""
+    table = read_table(path)
+    if unknown := [name for name in table.names if name.lower() not in (*_COLUMNS, *_IGNORED)]:
+        raise InputError(
+            f"{path}: the column {unknown[0]!r} means nothing here; use {', '.join(_COLUMNS)} or notes"
+        )
+    columns = {name: _cells(table, name) for name in _COLUMNS if name in _REQUIRED or table.has(name)}
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(columns["observation"]):
+        rows.setdefault(name, []).append(row)
+    return [_observation(table, columns, name, own, shared) for name, own in rows.items()]
+
+
+def _cells(table: Table, name: str) -> list[Any]:
+    """None stands for an empty cell."""
+    if name in _NOT_PATHS[1:]:
+        return [None if value != value else value for value in table.numbers(name, missing=True).tolist()]
+    cells = [cell.strip() or None for cell in table.labels(name, missing=name not in _REQUIRED).tolist()]
+    if name in _NOT_PATHS:
+        return cells
+    paths = [Path(cell).expanduser() if cell else None for cell in cells]
+    for row, path in enumerate(paths):
+        if path and not path.is_file():
+            table.refuse(
+                name, row, f"there is no file {path} (a relative path starts from the working folder)"
+            )
+    return paths
+
+
+def _observation(
+    table: Table, columns: Mapping[str, list[Any]], name: str, rows: list[int], shared: Mapping[str, Any]
+) -> Observation:
+    files, settings = [columns["file"][row] for row in rows], dict(shared)
+    for place, file in enumerate(files):
+        if file in files[:place]:
+            table.refuse("file", rows[place], f"{file} is in observation {name!r} twice; delete this row")
+    for column in columns.keys() - set(_REQUIRED):
+        cells = [columns[column][row] for row in rows]
+        given = list(dict.fromkeys(cell for cell in cells if cell is not None))
+        if column == "rotation" and given:
+            if None in cells:
+                table.refuse(
+                    column, rows[cells.index(None)], "other files of this observation have one; fill it in"
+                )
+            settings[column] = cells
+        elif column in _PER_FILE and given:
+            settings[column] = given
+        elif len(given) > 1:
+            table.refuse(
+                column, rows[cells.index(given[1])], f"observation {name!r} has {given[0]} already; give one"
+            )
+        elif given:
+            settings[column] = given[0]
+    analysis = Analysis.parse(settings, f"{table.path}, observation {name!r}, with the study's analysis")
+    for path in analysis.files():
+        if not path.is_file():
+            raise InputError(
+                f"analysis: there is no file {path} (a relative path starts from the working folder)"
+            )
+    return Observation(name, tuple(files), analysis)

@@ -1,0 +1,109 @@
+"""A measurement in words, for the terminal and the page. A weak signal is shown as a limit only."""
+
+import math
+from collections.abc import Sequence
+
+from densemble.polarimetry.observation.exposure import FRAMES
+from densemble.polarimetry.observation.result import Measurement
+from densemble.polarimetry.observation.sample import Bin
+from densemble.polarimetry.observation.stokes import Estimate
+
+AXIS_NAMES = {"energy": "Energy (keV)", "time": "Time (s)", "phase": "Pulse phase"}
+TRUE_ENERGY = "True energy (keV)"
+_COLUMNS = ("Degree", "Angle", "MDP99", "Significance")
+_SPURIOUS = {
+    "subtracted": "subtracted",
+    "bounded": "not subtracted; allowed for in the significance",
+    "none": "not subtracted (simulated data)",
+}
+
+
+def with_error(value: float, error: float, unit: str = "") -> str:
+    """Rounded to two figures of the error."""
+    digits = min(max(1 - math.floor(math.log10(error)), 0), 6) if error > 0 else 3
+    return f"{value:.{digits}f}{unit} ± {error:.{digits}f}{unit}"
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.{2 if fraction < 0.01 else 1}f}%"
+
+
+def degree_text(estimate: Estimate) -> str:
+    if estimate.upper_limit is not None:
+        return f"< {percent(estimate.upper_limit)}"
+    return with_error(100 * estimate.degree, 100 * estimate.degree_error, "%")
+
+
+def angle_text(estimate: Estimate) -> str:
+    return with_error(estimate.angle_deg, estimate.angle_error_deg, "°") if estimate.detected else "unknown"
+
+
+def overview(measurement: Measurement) -> list[tuple[str, str]]:
+    """Labels and values."""
+    estimate, (low, high) = measurement.estimate, measurement.band
+    degree = degree_text(estimate)
+    if not estimate.detected:
+        degree += " (99% upper limit; no detection)"
+    elif estimate.degree_systematic is not None:
+        degree += f" (statistical) ± {percent(estimate.degree_systematic)} (systematic)"
+    events = f"{measurement.events:,} " + (
+        f"from {low:g} to {high:g} keV" if high < math.inf else "of all energies"
+    )
+    if measurement.background_events:
+        events += f"; {measurement.background_events:,} in the background region"
+    stokes = (with_error(estimate.q, estimate.q_error), with_error(estimate.u, estimate.u_error))
+    return [
+        ("Degree", degree),
+        ("Angle", f"{angle_text(estimate)} ({FRAMES[measurement.frame]})"),
+        ("Stokes q, u", ", ".join(stokes)),
+        ("Significance", f"{estimate.significance:.1f} σ"),
+        ("MDP99", percent(estimate.mdp99)),
+        ("Events", events),
+        ("Modulation factor", f"{estimate.modulation_factor:.3f}, from the {measurement.calibration}"),
+        ("Spurious modulation", _SPURIOUS[measurement.spurious]),
+    ]
+
+
+def bin_table(axis: str, bins: Sequence[Bin]) -> list[list[str]]:
+    """A header and a row for each bin."""
+    rows = [[axis, "Events", *_COLUMNS]]
+    for part in bins:
+        span = " to ".join(f"{round(edge, 3):.13g}" for edge in (part.low, part.high))
+        rows.append([span, f"{part.events:,}", *_cells(part.estimate)])
+    return rows
+
+
+def _cells(estimate: Estimate | None) -> list[str]:
+    if estimate is None:
+        return ["too few events", "", "", ""]
+    return [
+        degree_text(estimate),
+        angle_text(estimate),
+        percent(estimate.mdp99),
+        f"{estimate.significance:.1f} σ",
+    ]
+
+
+def tables(measurement: Measurement) -> list[list[list[str]]]:
+    found = [bin_table(AXIS_NAMES[measurement.axis], measurement.bins)] if measurement.axis else []
+    if measurement.unfolded:
+        found.append(bin_table(TRUE_ENERGY, measurement.unfolded.bins))
+    if curve := measurement.smooth:
+        header = [f"Smoothed over ±{curve.half_width:.2g} keV at", *_COLUMNS]
+        points = zip(curve.energy[::4], curve.estimates[::4], strict=True)
+        found.append([header, *([f"{energy:.2f} keV", *_cells(estimate)] for energy, estimate in points)])
+    return found
+
+
+def summary(measurement: Measurement) -> str:
+    blocks = [[list(row) for row in overview(measurement)], *tables(measurement)]
+    strays = sum(file["removed"].get("stray tracks", 0) for file in measurement.files())
+    if strays:
+        blocks[0].append(["Stray tracks", f"{strays:,} left out"])
+    notes = "\n".join(f"Warning: {note}" for note in measurement.notes)
+    return "\n\n".join(filter(None, [*map(_aligned, blocks), notes]))
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

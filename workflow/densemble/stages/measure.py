@@ -1,0 +1,27 @@
+"""Measure one observation, as `densemble polarization --json --page` does."""
+
+import json
+from pathlib import Path
+
+from densemble.polarimetry.exports.page import write_page
+from densemble.polarimetry.observation.measure import measure_polarization
+from densemble.polarimetry.observation.result import MEASUREMENTS
+from densemble.polarimetry.observation.settings import Analysis
+from densemble.settings import Settings
+from densemble.storage.atomic import write_text
+
+
+class Job(Settings):
+    title: str
+    files: tuple[Path, ...]
+    analysis: Analysis
+    result: Path
+    page: Path
+
+
+def run(job: Job) -> None:
+    measurement = measure_polarization(job.files, job.analysis)
+    write_page(measurement, job.page, job.title)
+    write_text(
+        job.result, json.dumps(MEASUREMENTS.stamp(measurement.as_dict()), indent=2, allow_nan=False) + "\n"
+    )
