@@ -90,6 +90,7 @@ def calibrate_model(
     provenance = {
         "model": model.hash,
         "seed": seed,
+        "charge_to_energy": tabulate.charge_to_energy.tolist(),
         "settings": settings.model_dump(mode="json"),
         "detector": nominal.model_dump(mode="json"),
     }

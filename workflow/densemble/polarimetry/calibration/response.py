@@ -13,12 +13,17 @@ SUMS = ("count", "weight", "weight_squared", "modulation", "modulation_squared",
 _SPECTRUM_STEPS = 200
 
 
+def seems_outside_gas(events: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The tracks that the network takes, with some confidence, for conversions in the window or the GEM."""
+    return events["p_gas"] < 0.3
+
+
 @dataclass(frozen=True)
 class Response:
     """Cells of `step` keV a side, from 0; true energy runs down the rows and measured energy along them.
 
     With w an event's weight and c = cos 2(φ − true φ), the sums are those of 1, w, w², wc, (wc)², (wc − w²)²
-    and 1 − p_gas over the usable events. `generated` counts the others too.
+    and `seems_outside_gas` over the usable events. `generated` counts the others too.
     """
 
     step: float
@@ -42,7 +47,7 @@ class Response:
         cell = (row * size + np.minimum(energy / step, size - 1).astype(np.intp))[usable]
         w = events["weight"][usable].astype(float)
         wc = w * np.cos(2 * (events["phi"] - events["true_phi"])[usable])
-        terms = (np.ones(len(w)), w, w**2, wc, wc**2, (wc - w**2) ** 2, 1 - events["p_gas"][usable])
+        terms = (np.ones(len(w)), w, w**2, wc, wc**2, (wc - w**2) ** 2, seems_outside_gas(events)[usable])
         sums = (np.bincount(cell, term, size**2).reshape(size, size) for term in terms)
         return cls(step, np.bincount(row, minlength=size).astype(float), *sums)
 

@@ -12,6 +12,7 @@ from densemble.polarimetry.calibration.stored import NOMINAL
 SIMULATOR_MISMATCH = 0.03
 # A scale measured no better than this, in the far tails of a spectrum, leans on the mean scale.
 _VAGUE_SCALE = 0.5
+_GAIN_STEP_LEFT = 0.25
 
 
 def simulated_modulation(
@@ -31,8 +32,46 @@ def simulated_modulation(
     return Modulation(scale, variances, alternatives)
 
 
+def modulation_at_gain(
+    responses: Mapping[str, Response],
+    energy: np.ndarray,
+    factor: np.ndarray,
+    gain: float,
+    strain: float = 0.0,
+) -> Modulation:
+    """The same for energies that are corrected for gain, as PI is, where the pixels' charges were not.
+
+    `responses` are on the charge's scale, and `gain` is relative to the nominal one. It is known, so the scale
+    is interpolated between the simulated gains, and only a part of that step remains as an alternative.
+    """
+    nominal = simulated_modulation(responses, energy, factor, strain)
+    nodes, values = nominal.scale.nodes, nominal.scale.values
+    name = "gain+" if gain > 1 else "gain-"
+    simulated = _charge_per_energy(responses[name]) / _charge_per_energy(responses[NOMINAL])
+    varied, variances = _scale(responses[name], energy * simulated, factor)
+    step, share = varied(nodes * simulated) - values, (gain - 1) / (simulated - 1)
+    scale = values + share * step
+    alternatives = {
+        cause: Curve(nodes, scale + curve.values - values)
+        for cause, curve in nominal.alternatives.items()
+        if not cause.startswith("gain")
+    }
+    alternatives["gain"] = Curve(nodes, scale + _GAIN_STEP_LEFT * max(share, 1) ** 2 * step)
+    # The varied table's cells are wider, so each of its errors is shared by several nodes.
+    shared = responses[name].step / responses[NOMINAL].step / simulated
+    variances = shared * np.interp(nodes * simulated, varied.nodes, variances)
+    return Modulation(
+        Curve(nodes, scale), (1 - share) ** 2 * nominal.variances + share**2 * variances, alternatives
+    )
+
+
+def _charge_per_energy(response: Response) -> float:
+    squares = response.weight_squared
+    return float(squares.sum(axis=0) @ response.centres / (squares.sum(axis=1) @ response.centres))
+
+
 def expected_outside_gas(response: Response, energy: np.ndarray, factor: np.ndarray) -> float:
-    """The mean of 1 − p_gas that the network gives to this spectrum."""
+    """The share of this spectrum's tracks that seem to have converted outside the gas."""
     rows = response.reweight(energy, factor)
     return float((rows @ response.outside_gas).sum() / (rows @ response.count).sum())
 

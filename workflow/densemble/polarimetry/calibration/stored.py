@@ -37,6 +37,10 @@ class Calibration:
     parts: dict[Part, Response]
     provenance: dict[str, Any]
 
+    def energy_of_charge(self, pha: np.ndarray) -> np.ndarray:
+        """The scale called "charge": keV at the nominal gain."""
+        return np.polyval(self.provenance["charge_to_energy"], pha)
+
     def responses(self, scale: EnergyScale, gas_only: bool) -> dict[str, Response]:
         """The response of each simulated detector."""
         gas = {part.detector: sums for part, sums in self.parts.items() if part[1:] == (scale, True)}

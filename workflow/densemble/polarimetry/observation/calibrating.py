@@ -10,19 +10,23 @@ from densemble.errors import InputError
 from densemble.polarimetry.calibration.curves import Modulation, share_beyond
 from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS, Comparison, Domain
 from densemble.polarimetry.calibration.polarized import Beam, measured_modulation
-from densemble.polarimetry.calibration.response import EnergyScale, Response
-from densemble.polarimetry.calibration.simulated import expected_outside_gas, simulated_modulation
+from densemble.polarimetry.calibration.response import EnergyScale, Response, seems_outside_gas
+from densemble.polarimetry.calibration.simulated import (
+    expected_outside_gas,
+    modulation_at_gain,
+    simulated_modulation,
+)
 from densemble.polarimetry.calibration.spurious import SpuriousMap
 from densemble.polarimetry.calibration.stored import NOMINAL, Calibration
 from densemble.polarimetry.observation.exposure import Exposure, within
 from densemble.polarimetry.observation.settings import PolarizedFile
 from densemble.storage.columns import join, take
-from densemble.storage.parquet import Columns
 
 FEWEST_EVENTS = 100
 # Shares of an exposure's weight that calibration files may leave out before it is refused.
 _MOST_UNCALIBRATED = 0.1
 _MOST_UNMAPPED = 0.2
+_MOST_GAIN_STEPS = 2
 UNLIKE_SIMULATION = (
     "these tracks are unlike those that the model was trained and calibrated on, so simulation cannot "
     "calibrate them: {}. Give calibration files from this detector (--polarized, --unpolarized), or a model "
@@ -38,11 +42,11 @@ UNLIKE_FILES = (
 class Calibrator:
     """How the events of some exposures (by their place in the list) are calibrated.
 
-    `modulation` takes them before the cut on energy. Without it they have their `sensitivity` already.
+    `modulation` takes their energies and factors, before the cut on energy.
     """
 
     exposures: tuple[int, ...]
-    modulation: Callable[[Columns], Modulation] | None = None
+    modulation: Callable[[np.ndarray, np.ndarray], Modulation]
     response: Response | None = None
 
 
@@ -70,14 +74,30 @@ def from_simulation(
     gas_only: bool,
     strain: float,
     notes: list[str],
-) -> Calibrator:
+) -> list[Calibrator]:
+    """On the charge's scale the energies are Level 2's, and tell each exposure's gain."""
     _check_conversions(exposures, calibration, scale, gas_only, notes)
     responses = calibration.responses(scale, gas_only)
+    if scale == "network":
+        modulation = partial(simulated_modulation, responses, strain=strain)
+        return [Calibrator(tuple(range(len(exposures))), modulation, responses[NOMINAL])]
+    return [
+        Calibrator(
+            (place,),
+            partial(modulation_at_gain, responses, gain=_gain(exposure, calibration), strain=strain),
+            responses[NOMINAL],
+        )
+        for place, exposure in enumerate(exposures)
+        if len(exposure)
+    ]
 
-    def modulation(events: Columns) -> Modulation:
-        return simulated_modulation(responses, events["energy"], events["factor"], strain)
 
-    return Calibrator(tuple(range(len(exposures))), modulation, responses[NOMINAL])
+def _gain(exposure: Exposure, calibration: Calibration) -> float:
+    gain = float(np.median(calibration.energy_of_charge(exposure.events["pha"]) / exposure.events["energy"]))
+    if abs(gain - 1) > _MOST_GAIN_STEPS * calibration.provenance["settings"]["gain_change"]:
+        difference = f"against Level 2's energies, the charges are {gain:.2f} times those expected"
+        raise InputError(f"{exposure.path}: " + UNLIKE_SIMULATION.format(difference))
+    return gain
 
 
 def _check_conversions(
@@ -96,8 +116,10 @@ def _check_conversions(
         expected_outside_gas(calibration.responses(scale, only)[NOMINAL], events["energy"], events["factor"])
         for only in (gas_only, not gas_only)
     )
-    seen, error = 1 - events["p_gas"].mean(), events["p_gas"].std() / len(events["p_gas"]) ** 0.5
-    if abs(seen - chosen) > max(2 * abs(seen - other), 5 * error):
+    # Roots of counts have equal errors, of a half.
+    count = len(events["p_gas"])
+    seen, chosen, other = np.sqrt([np.sum(seems_outside_gas(events)), chosen * count, other * count])
+    if abs(seen - chosen) > max(2 * abs(seen - other), 2.5):
         notes.append(
             "These tracks seem to include conversions in the window and the GEM; with --gas-only the degree "
             "is then too low."
@@ -125,7 +147,7 @@ def from_polarized_files(
     return calibrators
 
 
-def _always(modulation: Modulation, events: Columns) -> Modulation:
+def _always(modulation: Modulation, energy: np.ndarray, factor: np.ndarray) -> Modulation:
     return modulation
 
 

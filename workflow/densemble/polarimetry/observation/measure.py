@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.polarimetry.calibration.response import HIGHEST_MEASURED
+from densemble.polarimetry.calibration.response import HIGHEST_MEASURED, EnergyScale
 from densemble.polarimetry.calibration.spurious import SpuriousMap, spurious_bound
 from densemble.polarimetry.observation import calibrating, selection
 from densemble.polarimetry.observation.binning import axis_of, parts, with_clock
@@ -139,9 +139,9 @@ def _from_tracks(
         e.keep(within(e.events["energy"], 0, HIGHEST_MEASURED), "outside the energy range") for e in exposures
     ]
     strain = max(comparison.strain for _, comparison in screened)
-    scale = "charge" if analysis.level2 else "network"
-    calibrator = calibrating.from_simulation(exposures, calibration, scale, analysis.gas_only, strain, notes)
-    return _Calibrated(exposures, [calibrator], "simulation", model, maps)
+    scale: EnergyScale = "charge" if analysis.level2 else "network"
+    calibrators = calibrating.from_simulation(exposures, calibration, scale, analysis.gas_only, strain, notes)
+    return _Calibrated(exposures, calibrators, "simulation", model, maps)
 
 
 def _located(exposures: list[Exposure], analysis: Analysis, notes: list[str]) -> list[Exposure]:
@@ -214,7 +214,7 @@ def _measure(
 
 def _with_bound(exposure: Exposure, calibrated: _Calibrated, analysis: Analysis) -> Exposure:
     """Level 2 has had its spurious modulation subtracted, unless it is a list of ours that says otherwise."""
-    if not calibrated.calibrators or calibrated.maps or exposure.origin == "simulated":
+    if calibrated.model is None or calibrated.maps or exposure.origin == "simulated":
         return exposure
     return replace(exposure, keywords=exposure.keywords | {BOUND_KEYWORD: analysis.spurious_bound})
 

@@ -20,7 +20,8 @@ class Sample:
     """Events, with the place of each one's `exposure`, and the modulations for the spectrum that they have.
 
     `bound` is the modulation that the detector may fake in an event, and `turn` what its Q + iU has been
-    multiplied by since the spurious modulation was subtracted.
+    multiplied by since the spurious modulation was subtracted. Level 2 needs no calibrators, for it comes with
+    its `sensitivity`.
     """
 
     events: Columns
@@ -35,11 +36,10 @@ class Sample:
         modulations = {}
         sensitivity = events.get("sensitivity", np.zeros(len(events["weight"]))).copy()
         for calibrator in calibrators:
-            if calibrator.modulation:
-                own = np.isin(events["exposure"], calibrator.exposures)
-                part = take(events, own)
-                modulation = modulations[calibrator.exposures] = calibrator.modulation(part)
-                sensitivity[own] = part["weight"] ** 2 * modulation.scale(part["energy"])
+            own = np.isin(events["exposure"], calibrator.exposures)
+            energy, factor, weight = (events[name][own] for name in ("energy", "factor", "weight"))
+            modulation = modulations[calibrator.exposures] = calibrator.modulation(energy, factor)
+            sensitivity[own] = weight**2 * modulation.scale(energy)
         return cls(events | {"sensitivity": sensitivity}, calibrators, maps, modulations)
 
     def part(self, chosen: np.ndarray) -> "Sample":
