@@ -1,4 +1,4 @@
-"""densemble's workflow. The configuration is config.yaml, under any --configfile and --config."""
+# densemble's workflow. Its configuration is config.yaml, under any --configfile and --config.
 
 
 include: "workflow/rules/common.smk"
@@ -8,9 +8,9 @@ report: f"workflow/report/{jobs.plan.study}.rst"
 
 
 rule all:
+    default_target: True
     input:
         jobs.target("all"),
-    default_target: True
 
 
 include: f"workflow/rules/{jobs.plan.study}.smk"

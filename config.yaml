@@ -37,15 +37,16 @@ network:
   kind: hexagonal
   width: 32
   blocks: 4
+  context: 128
 training:
-  optimizer: adamw
+  optimizer: muon
   learning_rate: 3e-3
   weight_decay: 0.01
-  batch_size: 1024
+  batch_size: 2048
   steps: null
-  epochs: 20
+  epochs: 30
   checks: 20
-  patience: 10
+  patience: 8
 training_threads: 8
 checkpoint_seconds: 60
 members_per_prediction: 1

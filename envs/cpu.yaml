@@ -1,2 +1,26 @@
+# For `snakemake --sdm conda` in a checkout, whose own code the jobs import. Jobs that use no network run here.
 channels:
   - conda-forge
+dependencies:
+  - python=3.12
+  - astropy-base>=7
+  - casadi>=3.7
+  - click>=8.2
+  - filelock>=3.16
+  - jinja2>=3.1
+  - matplotlib-base>=3.9
+  - numba>=0.61
+  - numpy>=2
+  - pandas>=2.2
+  - pyarrow>=18
+  - pydantic>=2.9
+  - python-isal>=1.7
+  - pyyaml>=6
+  - regions>=0.10
+  - safetensors>=0.5
+  - scipy>=1.14
+  - tabulate>=0.9
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - uproot>=5
+  - xraydb>=4.5

@@ -1,2 +1,22 @@
+# As cpu.yaml, for the jobs that run a network. conda picks the CUDA build of torch where it finds a driver:
+# on a login node without one, set CONDA_OVERRIDE_CUDA=12.9 (or your driver's version) while creating this.
 channels:
   - conda-forge
+dependencies:
+  - python=3.12
+  - astropy-base>=7
+  - click>=8.2
+  - filelock>=3.16
+  - numba>=0.61
+  - numpy>=2
+  - pandas>=2.2
+  - pyarrow>=18
+  - pydantic>=2.9
+  - python-isal>=1.7
+  - pytorch>=2.11
+  - pyyaml>=6
+  - safetensors>=0.5
+  - scipy>=1.14
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - xraydb>=4.5

@@ -8,5 +8,5 @@ training:
   weight_decay: 5e-5
   epochs: 150
   checks: 150
-  patience: 20
+  patience: 15
 batch_sizes: [512, 1024, 2048] # members take these in turn

@@ -3,14 +3,15 @@ name: quick
 gpus: false
 
 training_set:
-  events: 400_000
+  events: 300_000
   validation_events: 5_000
 
 members: { gaussian: 3, von-mises: 2, classifier: 1 }
-network: { kind: hexagonal, width: 16, blocks: 3 }
+network: { kind: hexagonal, width: 16, blocks: 3, context: 64 }
 training:
+  learning_rate: 1e-2
   batch_size: 128
-  steps: 3000
+  steps: 2400
   epochs: null
   checks: 6
   patience: null

@@ -7,10 +7,11 @@ training_set:
   validation_events: 500
 
 members: { gaussian: 1, von-mises: 1, classifier: 1 }
-network: { kind: hexagonal, width: 8, blocks: 1 }
+network: { kind: hexagonal, width: 8, blocks: 1, context: 16 }
 training:
+  learning_rate: 1e-2
   batch_size: 64
-  steps: 150
+  steps: 100
   epochs: null
   checks: 3
   patience: null

@@ -1,4 +1,4 @@
-"""What every study's rules share. The jobs themselves are planned in densemble/studies/."""
+# What every study's rules share. The jobs themselves are planned in densemble/studies/.
 
 import os
 import sys
@@ -12,9 +12,7 @@ min_version("9.27")
 SOURCE = Path(workflow.basedir, "workflow")
 if Path(SOURCE, "densemble").is_dir():
     sys.path.insert(0, str(SOURCE))
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")])
-    )
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")]))
 
 from densemble.planning.driver import Jobs
 

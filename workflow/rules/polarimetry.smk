@@ -1,4 +1,4 @@
-"""simulate or import → train → predict → gather → tune → bootstrap → table, figures"""
+# simulate or import → train → predict → gather → tune → bootstrap → table, figures
 
 
 include: "polarimetry/tracks.smk"

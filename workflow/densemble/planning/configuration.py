@@ -42,13 +42,13 @@ def load_study(files: Sequence[Path] = (), values: Mapping[str, Any] | None = No
     return importlib.import_module(known[study]).Study.parse(_merge(base, overlay), source)
 
 
-def _merge(base: Any, overlay: Any) -> Any:
-    """Mappings merge key by key, unless their `kind` differs. All else, a list too, is replaced whole."""
+def _merge(base: Any, overlay: Any, key: str = "") -> Any:
+    """Mappings merge key by key. A list, a `source` and a mapping of another `kind` are replaced whole."""
     if not (isinstance(base, Mapping) and isinstance(overlay, Mapping)):
         return overlay
-    if "kind" in base and overlay.get("kind", base["kind"]) != base["kind"]:
+    if key == "source" or ("kind" in base and overlay.get("kind", base["kind"]) != base["kind"]):
         return overlay
-    return {**base, **{key: _merge(base.get(key), value) for key, value in overlay.items()}}
+    return {**base, **{inner: _merge(base.get(inner), value, inner) for inner, value in overlay.items()}}
 
 
 def _shown(file: Path) -> str:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,7 +21,7 @@ from densemble.planning.configuration import load_study
 from densemble.planning.contents import forget_contents
 from densemble.planning.freshness import NOT_FINISHED, UPSTREAM, out_of_date
 from densemble.planning.gpus import local_gpus
-from densemble.planning.records import Usage, read_records
+from densemble.planning.records import Usage, read_records, records_of_last_run
 from densemble.planning.requests import RESOURCES, request
 from densemble.planning.runner import LOCAL_GPUS
 from densemble.planning.study import Cluster, StudySettings
@@ -67,7 +68,10 @@ class Jobs:
             return {}
         settings = self._workflow.dag_settings
         settings.rerun_triggers = {RerunTrigger.MTIME}
-        stale = out_of_date(self.plan, self._records, set(map(str, settings.forcerun)))
+        forced = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
+        if settings.forceall:
+            forced = {task.rule for task in self.plan.tasks.values()}
+        stale = out_of_date(self.plan, self._records, set(map(os.path.relpath, forced)))
         if stale:
             write_text(_OUT_OF_DATE, f"{time.time()}\n")
         changes = Counter((self.plan.tasks[key].rule, reason) for key, reason in stale.items())
@@ -90,9 +94,13 @@ class Jobs:
             task = self._task(rule, wildcards)
             # Users' own files are left to the plan: their names may hold what Snakemake takes for wildcards.
             made = self.plan.needs(task)
-            if task.key not in self._stale:
-                return [ancient(path) for path in made]
-            return [*made, str(_OUT_OF_DATE)] if any(map(os.path.exists, task.outputs)) else made
+            present = [Path(output).exists() for output in task.outputs]
+            if task.key in self._stale:
+                return [*made, str(_OUT_OF_DATE)] if any(present) else made
+            if not all(present):
+                return made
+            # An input that was removed to save space may be made again for another job, without this one.
+            return [ancient(path) for path in made if Path(path).exists()]
 
         return files
 
@@ -110,8 +118,9 @@ class Jobs:
 
     def start(self) -> None:
         """Freeze the plan for this run's jobs."""
-        self._started = time.time()
-        self.plan.save(plan_path(Path(self.plan.folder)))
+        jobs = self._workflow.dag.needrun_jobs()
+        due = [self.plan.maker(str(job.output[0])).key for job in jobs if job.output]
+        replace(self.plan, due=due).save(plan_path(Path(self.plan.folder)))
         os.environ[_FOLDER] = self.plan.folder
         os.environ.pop(LOCAL_GPUS, None)
         if self._workflow.local_exec:
@@ -122,8 +131,7 @@ class Jobs:
 
     def finish(self) -> None:
         """Say what the results cost, and whether edits during the run have overtaken them."""
-        records = read_records(self.plan)
-        logger.info(f"Results are in {self.plan.folder}/. {Usage.of(records.values())}")
+        logger.info(f"Results are in {self.plan.folder}/. {Usage.of(read_records(self.plan).values())}")
         forget_contents()
         forget_code()
         try:
@@ -131,18 +139,15 @@ class Jobs:
         except (InputError, OSError) as error:
             logger.warning(f"The configuration was edited during the run, and is now refused: {error}")
             return
-        ran = {key for key, record in records.items() if record.attempts[-1].started >= self._started}
+        ran = records_of_last_run(self.plan)
         for key, reason in out_of_date(overtaken, read_records(overtaken)).items():
-            if key in ran and reason not in (NOT_FINISHED, UPSTREAM):
+            if (key in ran or key not in self._stale) and reason not in (NOT_FINISHED, UPSTREAM):
                 logger.warning(f"Already out of date, by an edit during the run: {key}: {reason}")
 
     def fail(self) -> None:
         """End with each failed job's own message, which is otherwise only in its log."""
-        failed = {
-            key: record
-            for key, record in read_records(self.plan).items()
-            if record.state == "failed" and record.attempts[-1].started >= self._started
-        }
+        records = records_of_last_run(self.plan)
+        failed = {key: record for key, record in records.items() if record.state == "failed"}
         for key, record in failed.items():
             logger.error(f"densemble: {key}: {record.error}")
         if any(record.exit_code == InputError.exit_code for record in failed.values()):

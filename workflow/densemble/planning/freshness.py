@@ -21,6 +21,7 @@ def out_of_date(plan: Plan, records: Mapping[str, Record], forced: Collection[st
     """Why each job must run. `forced` names rules and outputs; jobs that are up to date are left out."""
     reasons: dict[str, str] = {}
     pending: set[str] = set()
+    lost = {path for path in plan.targets["all"] if not Path(path).exists()}
     for key, task in plan.tasks.items():
         record = records.get(key)
         if record is None or record.state != "done":
@@ -29,6 +30,8 @@ def out_of_date(plan: Plan, records: Mapping[str, Record], forced: Collection[st
             reason = "it is forced"
         elif not pending.isdisjoint(plan.needs(task)):
             reason = UPSTREAM
+        elif not lost.isdisjoint(task.outputs):
+            reason = "its result was removed"
         else:
             reason = _change(task, record)
         if reason:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from densemble.planning.contents import Content
-from densemble.planning.tasks import Plan
+from densemble.planning.tasks import Plan, plan_path
 from densemble.storage.atomic import write_text
 from densemble.storage.formats import Format
 
@@ -21,7 +21,8 @@ class Attempt:
     host: str
     slurm_job: str | None
     threads: int
-    gpus: int
+    gpu: str | None
+    """As in CUDA_VISIBLE_DEVICES; None for a job on the CPU."""
     seconds: float = 0
     cpu_seconds: float = 0
 
@@ -66,6 +67,16 @@ def read_records(plan: Plan) -> dict[str, Record]:
     return {key: record for key in plan.tasks if (record := Record.load(record_path(plan, key)))}
 
 
+def records_of_last_run(plan: Plan) -> dict[str, Record]:
+    """Those written since the plan was saved, by the file server's clock: the nodes' own may differ."""
+    saved = plan_path(Path(plan.folder)).stat().st_mtime_ns
+    return {
+        key: record
+        for key, record in read_records(plan).items()
+        if record_path(plan, key).stat().st_mtime_ns >= saved
+    }
+
+
 @dataclass(frozen=True)
 class Usage:
     """Processor time used, and cores and GPUs held, with failed and interrupted attempts."""
@@ -80,7 +91,7 @@ class Usage:
         return cls(
             sum(attempt.cpu_seconds for attempt in attempts) / 3600,
             sum(attempt.seconds * attempt.threads for attempt in attempts) / 3600,
-            sum(attempt.seconds * attempt.gpus for attempt in attempts) / 3600,
+            sum(attempt.seconds for attempt in attempts if attempt.gpu is not None) / 3600,
         )
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from densemble.planning.tasks import Cost
 
 # Queue rounding, start-up and a first compilation, on a slow shared file system.
 _OVERHEAD_MINUTES = 10
-RESOURCES = ("runtime", "mem_mb", "gpu", "gpu_model", "gres", "slurm_partition", "slurm_account")
+RESOURCES = ("runtime", "mem_mb", "gpu", "gpu_model", "gres", "slurm_partition", "slurm_account", "mpi")
 
 
 def request(cost: Cost, cluster: Cluster, attempt: int) -> dict[str, int | str | None]:
@@ -16,6 +16,8 @@ def request(cost: Cost, cluster: Cluster, attempt: int) -> dict[str, int | str |
     asked: dict[str, int | str | None] = dict.fromkeys(RESOURCES) | {
         "runtime": min(math.ceil(minutes), cluster.max_minutes),
         "mem_mb": math.ceil(cost.memory_mb * 1.5 ** (attempt - 1)),
+        # Spares each job an inner srun, which loses SLURM_CONF and parses the Snakefile once more.
+        "mpi": 0,
         "slurm_account": cluster.account,
         "slurm_partition": (cost.gpu and cluster.gpu_partition) or cluster.partition,
     }

@@ -59,10 +59,11 @@ def _recorded(task: Task, path: Path, threads: int, gpu: bool) -> Iterator[None]
     record = Record(code_digest(task.stage), task.settings, [content_of(file) for file in task.inputs])
     if (earlier := Record.load(path)) and earlier.state != "done" and earlier.same_work(record):
         record.attempts = earlier.attempts
-    attempt = Attempt(time.time(), platform.node(), os.environ.get("SLURM_JOB_ID"), threads, int(gpu))
+    device = os.environ.get("CUDA_VISIBLE_DEVICES", "") if gpu else None
+    attempt = Attempt(time.time(), platform.node(), os.environ.get("SLURM_JOB_ID"), threads, device)
     record.attempts.append(attempt)
     _log.info(
-        "%s starts on %s: code %s, threads %d, GPUs %d", task.key, attempt.host, record.code, threads, gpu
+        "%s starts on %s (code %s, threads %d, GPU %s)", task.key, attempt.host, record.code, threads, device
     )
 
     def save() -> None:

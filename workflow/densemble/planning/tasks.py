@@ -106,6 +106,8 @@ class Plan:
     folder: str
     tasks: dict[str, Task]
     targets: dict[str, list[str]]
+    due: Sequence[str] = ()
+    """In a saved plan, the jobs that its run set out to do."""
 
     @classmethod
     def of(cls, study: str, folder: Path, tasks: Iterable[Task], targets: Mapping[str, Any]) -> Self:
@@ -138,7 +140,7 @@ class Plan:
         saved = json.loads(path.read_bytes())
         PLANS.check(saved, path)
         tasks = {key: Task(**task | {"cost": Cost(**task["cost"])}) for key, task in saved["tasks"].items()}
-        return cls(saved["study"], saved["folder"], tasks, saved["targets"])
+        return cls(saved["study"], saved["folder"], tasks, saved["targets"], saved["due"])
 
 
 def plan_path(folder: Path) -> Path:

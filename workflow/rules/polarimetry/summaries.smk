@@ -28,7 +28,15 @@ rule figures:
     input:
         jobs.inputs("figures"),
     output:
-        [report(f"<results>/figures/{name}.png", caption=f"../../report/figures/{name}.rst", category="Figures", labels={"figure": name}) for name in FIGURES],
+        [
+            report(
+                f"<results>/figures/{name}.png",
+                caption=f"../../report/figures/{name}.rst",
+                category="Figures",
+                labels={"figure": name},
+            )
+            for name in FIGURES
+        ],
     log:
         "<logs>/figures.log",
     benchmark:

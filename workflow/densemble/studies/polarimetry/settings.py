@@ -110,7 +110,6 @@ class PolarimetrySettings(StudySettings):
         common, training_set = values.get("detector"), values.get("training_set")
         own = training_set.get("detector", {}) if isinstance(training_set, dict) else None
         if isinstance(common, dict) and isinstance(training_set, dict) and isinstance(own, dict):
-            Detector.parse(common, "detector")
             return values | {"training_set": training_set | {"detector": common | own}}
         return values
 

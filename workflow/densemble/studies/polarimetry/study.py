@@ -2,7 +2,7 @@
 
 from densemble.planning.tasks import Plan
 from densemble.studies.polarimetry.comparison import comparison_tasks
-from densemble.studies.polarimetry.members import model_tasks, training_tasks
+from densemble.studies.polarimetry.members import member_folder, model_tasks, training_tasks
 from densemble.studies.polarimetry.settings import PolarimetrySettings
 
 
@@ -12,5 +12,6 @@ class Study(PolarimetrySettings):
         model = list(model_tasks(self))
         comparison = list(comparison_tasks(self)) if self.spectra else []
         summaries = [output for summary in comparison[-2:] for output in summary.outputs]
-        targets = {"all": summaries or model[-1].outputs, "model": model[-1].outputs}
+        members = [member_folder(self, name) for name in self.named_members()]
+        targets = {"all": [*(summaries or model[-1].outputs), *members], "model": model[-1].outputs}
         return Plan.of(self.study, self.folder, [*training_tasks(self), *comparison, *model], targets)

@@ -1,0 +1,108 @@
+"""Copies of this checkout, and installations made from it, in which tests run the real workflow."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from densemble.planning.records import Record
+
+REPOSITORY = Path(__file__).parents[2]
+SMOKE = Path("results", "smoke")
+# Ours to set: the tests' own environment must not choose threads or GPUs for the jobs.
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name not in ("OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES", "PYTHONPATH")
+}
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """Runs the smoke preset under the overlay mine.yaml."""
+
+    root: Path
+
+    @classmethod
+    def of_repository(cls, root):
+        root.mkdir()
+        for name in ("Snakefile", "config.yaml", "slurm"):
+            shutil.copy(REPOSITORY / name, root, follow_symlinks=False)
+        for name in ("envs", "profiles", "workflow"):
+            shutil.copytree(REPOSITORY / name, root / name)
+        (root / "mine.yaml").write_text("{}")
+        return cls(root)
+
+    def copy(self, root):
+        """As `cp -r` makes it: every file has a new time, in no useful order."""
+        shutil.copytree(self.root, root, symlinks=True, copy_function=shutil.copy)
+        return Checkout(root)
+
+    def configure(self, **settings):
+        path = self.root / "mine.yaml"
+        path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | settings))
+
+    def edit(self, module, old, new):
+        path = self.root / "workflow" / "densemble" / module
+        text = path.read_text()
+        assert old in text
+        path.write_text(text.replace(old, new, 1))
+
+    def append(self, module, text):
+        with (self.root / "workflow" / "densemble" / module).open("a") as file:
+            file.write(text)
+
+    def start(
+        self, *words, profile="profiles/local", files=("workflow/presets/smoke.yaml", "mine.yaml"), **env
+    ):
+        configuration = ["--configfile", *files] if files else []
+        return start(self.root, "snakemake", *configuration, "--profile", profile, *words, **env)
+
+    def run(self, *words, code=0, **options):
+        return finish(self.start(*words, **options), code)
+
+    def due(self, *words):
+        """The jobs that Snakemake would run."""
+        return jobs_in(self.run("--dry-run", *words))
+
+    def record(self, key):
+        return Record.load(self.root / SMOKE / "jobs" / f"{key}.json")
+
+
+def start(folder, module, *words, **env):
+    return subprocess.Popen(
+        [sys.executable, "-m", module, *map(str, words)],
+        cwd=folder,
+        env=ENVIRONMENT | env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, code=0):
+    output = process.communicate()[0]
+    assert process.returncode == code, output
+    return output
+
+
+def jobs_in(output):
+    return set(re.findall(r"^ +log: results/[^/]+/logs/(\S+)\.log$", output, re.MULTILINE))
+
+
+def install(source, target):
+    """Install densemble alone into `target`, and return the environment in which it is the one imported."""
+    options = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation")
+    finish(start(target.parent, "pip", "install", *options, "--target", target, source))
+    return {"PYTHONPATH": str(target)}
+
+
+def install_wheel(folder):
+    """By way of the source distribution, which is where files get lost."""
+    finish(start(REPOSITORY, "build", "--no-isolation", "--outdir", folder))
+    return install(next(folder.glob("*.whl")), folder / "site")

@@ -1,0 +1,140 @@
+"""Only what changed reruns, and all that changed does. Every case starts from a copy in another folder."""
+
+import shutil
+import time
+
+import pytest
+
+from tests.pipeline.checkouts import SMOKE, finish, jobs_in
+
+pytestmark = pytest.mark.xdist_group("pipeline")
+
+SUMMARIES = {"table", "figures"}
+FITS = {"tune/PL2", "bootstrap/PL2-000", "bootstrap/PL2-001"} | SUMMARIES
+PREDICTIONS = {"predict/PL2+classifier-00", "gather/PL2"} | FITS
+TRAININGS = {"train/classifier-00", "train/gaussian-00", "train/von-mises-00"} | PREDICTIONS
+EVERYTHING = {"simulate/training-000", "simulate/test-PL2-000", "moments/PL2"} | TRAININGS
+OWN_ANALYSIS = {
+    *("moments/my_line", "predict/my_line+classifier-00", "gather/my_line", "tune/my_line"),
+    *("bootstrap/my_line-000", "bootstrap/my_line-001", *SUMMARIES),
+}
+
+
+def test_no_change(smoke):
+    assert smoke.due() == set()
+
+
+def test_a_move_and_a_touch(finished):
+    for path in sorted(finished.root.rglob("*"), key=lambda path: "tracks" in path.parts):
+        path.touch()
+    assert finished.due() == set()
+
+
+def test_comments_and_docstrings(finished):
+    for module in ("ensemble/heads.py", "tracks/moments.py", "stages/simulate.py"):
+        finished.edit(module, '"""', '# A new first line.\n"""Reworded. ')
+    assert finished.due() == set()
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"gpus": True, "cluster": {"account": "x"}, "checkpoint_seconds": 5}, set()),
+        ({"figures": {"angle_bins": 12}}, {"figures"}),
+        ({"tuning": {"lambdas": [0, 1, 2]}}, FITS),
+        ({"training": {"learning_rate": 0.002}}, TRAININGS),
+        ({"training_set": {"detector": {"gain": 200}}}, {"simulate/training-000"} | TRAININGS),
+        ({"detector": {"pressure": 700}}, EVERYTHING),
+        (
+            {"members": {"von-mises": 3}},
+            {"train/von-mises-01", "train/von-mises-02", "predict/PL2+von-mises-01", "gather/PL2"} | FITS,
+        ),
+    ],
+    ids=["site", "plot", "lambdas", "training", "training detector", "simulator", "two more members"],
+)
+def test_a_setting(finished, settings, expected):
+    finished.configure(**settings)
+    assert finished.due() == expected
+
+
+@pytest.mark.parametrize(
+    ("module", "expected"),
+    [("plots/study.py", {"figures"}), ("plots/style.py", {"figures"}), ("ensemble/heads.py", TRAININGS)],
+)
+def test_code(finished, module, expected):
+    finished.append(module, "\nEDITED = True\n")
+    assert finished.due() == expected
+
+
+def test_one_more_spectrum(with_own_files):
+    imports = {f"import_tracks/test-my_line-{pool}-000" for pool in ("tuning", "polarized", "unpolarized")}
+    assert with_own_files[1] == imports | OWN_ANALYSIS
+
+
+def test_a_replaced_input_file(with_own_files, tmp_path):
+    """Even one of the same size and time. The other two files have only been copied."""
+    checkout = with_own_files[0].copy(tmp_path / "copy")
+    path = checkout.root / "my {polarized}.fits"
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    shutil.copystat(with_own_files[0].root / path.name, path)
+    assert checkout.due() == {"import_tracks/test-my_line-polarized-000"} | OWN_ANALYSIS
+
+
+def test_losing_snakemakes_folder(finished):
+    shutil.rmtree(finished.root / ".snakemake")
+    finished.configure(tuning={"lambdas": [0, 1, 2]})
+    assert finished.due() == FITS
+
+
+def test_forcing_a_rule_reaches_its_dependents(finished):
+    assert finished.due("--forcerun", "predict") == PREDICTIONS
+
+
+def test_removing_tracks_to_save_space_costs_no_training(finished):
+    shutil.rmtree(finished.root / SMOKE / "tracks" / "training-000")
+    finished.configure(members={"von-mises": 2})
+    new = {"train/von-mises-01", "predict/PL2+von-mises-01", "gather/PL2"}
+    assert finished.due() == {"simulate/training-000"} | new | FITS
+
+
+def test_a_removed_member_is_trained_again(finished):
+    shutil.rmtree(finished.root / SMOKE / "members" / "gaussian-00")
+    assert finished.due() == {"train/gaussian-00"} | PREDICTIONS
+
+
+def test_a_file_lost_from_an_output_folder(finished):
+    (finished.root / SMOKE / "predictions" / "PL2+classifier-00" / "gaussian-00-tuning.parquet").unlink()
+    assert finished.due() == PREDICTIONS
+
+
+def test_a_compiled_function_called_from_another_module(finished, tmp_path):
+    """Numba's own cache would go on running the old code."""
+    head = "from densemble.compiled import compiled\n"
+    finished.append("inner.py", head + "@compiled()\ndef inner(): return 41\n")
+    finished.append(
+        "outer.py", head + "from densemble.inner import inner\n@compiled()\ndef outer(): return inner()\n"
+    )
+    finished.append("stages/table.py", "\nfrom densemble.outer import outer\nprint('it says', outer())\n")
+    log = finished.root / SMOKE / "logs" / "table.log"
+    cache = {"DENSEMBLE_CACHE": str(tmp_path / "cache")}
+    finished.run(**cache)
+    assert "it says 41" in log.read_text()
+    finished.edit("inner.py", "41", "42")
+    assert jobs_in(finished.run(**cache)) == {"table"}
+    assert "it says 42" in log.read_text()
+
+
+def test_editing_the_configuration_during_a_run(finished):
+    """The run keeps to the settings that it began with, says so, and the next run catches up."""
+    finished.configure(tuning={"lambdas": [0, 1, 2]})
+    plan = finished.root / SMOKE / "jobs" / "plan.json"
+    plan.unlink()
+    process = finished.start("--cores", 1, SMOKE / "table.md")
+    while not plan.exists() and process.poll() is None:
+        time.sleep(0.01)
+    finished.configure(tuning={"lambdas": [0, 3]})
+    assert "Already out of date, by an edit during the run: tune/PL2" in finish(process)
+    assert finished.record("tune/PL2").settings["tuning"]["lambdas"] == [0, 1, 2]
+    assert finished.due() == FITS

@@ -1,0 +1,146 @@
+"""Against a real SLURM with two pretend GPUs. `make test-slurm` starts it, and runs these as root."""
+
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.pipeline.checkouts import REPOSITORY, SMOKE, Checkout, finish, install, start
+
+pytestmark = pytest.mark.slurm
+
+
+def slurm(*words):
+    return subprocess.check_output(words, text=True)
+
+
+def asked_by(attempt):
+    return dict(re.findall(r"(\S+?)=(\S*)", slurm("scontrol", "show", "job", attempt.slurm_job)))
+
+
+def cancel(job, process):
+    slurm("scancel", job)
+
+
+def run_out_of_time(job, process):
+    slurm("scontrol", "update", f"JobId={job}", "EndTime=now+1")
+
+
+def kill(job, process):
+    process.kill()
+
+
+def requeue(job, process):
+    slurm("scontrol", "requeue", job)
+    while slurm("squeue", "--noheader", "--jobs", job, "--format", "%T").strip() != "PENDING":
+        time.sleep(0.2)
+    # SLURM would hold it back for two minutes.
+    slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+
+
+def catch_training(checkout, member, attempt):
+    """Freeze the member's process if it is in that attempt, and has saved a checkpoint during it."""
+    record = checkout.record(f"train/{member}")
+    checkpoint = checkout.root / SMOKE / "checkpoints" / f"{member}.safetensors"
+    if not (record and len(record.attempts) == attempt and checkpoint.exists()):
+        return None
+    if checkpoint.stat().st_mtime < record.attempts[-1].started:
+        return None
+    [process] = [
+        process
+        for process in psutil.process_iter(["cmdline", "cwd"])
+        if process.info["cwd"] == str(checkout.root)
+        and process.info["cmdline"][2:4] == ["densemble.stages", str(SMOKE / "members" / member)]
+    ]
+    process.suspend()
+    return record.attempts[-1].slurm_job, process
+
+
+def test_interrupted_trainings_resume_and_the_table_equals_the_local_one(smoke, tmp_path):
+    checkout = Checkout.of_repository(tmp_path / "checkout")
+    checkout.configure(checkpoint_seconds=0)
+    blows = {
+        ("gaussian-00", 1): cancel,
+        ("gaussian-00", 2): kill,
+        ("von-mises-00", 1): run_out_of_time,
+        ("classifier-00", 1): requeue,
+    }
+    driver = checkout.start("--quiet", "rules", profile="slurm")
+    with ThreadPoolExecutor() as pool:
+        struck = []
+        while blows and driver.poll() is None:
+            for member, attempt in list(blows):
+                if caught := catch_training(checkout, member, attempt):
+                    struck.append(pool.submit(blows.pop((member, attempt)), *caught))
+            time.sleep(0.02)
+    finish(driver)
+    assert [blow.result() for blow in struck] == [None] * 4
+
+    for member in ("gaussian-00", "von-mises-00", "classifier-00"):
+        assert (
+            "resuming from step" in (checkout.root / SMOKE / "logs" / "train" / f"{member}.log").read_text()
+        )
+        weights = SMOKE / "members" / member / "weights.safetensors"
+        assert (checkout.root / weights).read_bytes() == (smoke.root / weights).read_bytes()
+    assert (checkout.root / SMOKE / "table.csv").read_text() == (smoke.root / SMOKE / "table.csv").read_text()
+    assert not list(checkout.root.glob("results/**/.partial-*"))
+
+    first, second, third = map(asked_by, checkout.record("train/gaussian-00").attempts)
+    assert first["TimeLimit"] < second["TimeLimit"] < third["TimeLimit"]
+    assert first["MinMemoryNode"] != second["MinMemoryNode"]
+    assert asked_by(checkout.record("train/von-mises-00").attempts[0])["JobState"] == "TIMEOUT"
+    assert asked_by(checkout.record("train/classifier-00").attempts[0])["Restarts"] == "1"
+    assert checkout.record("table").attempts[-1].slurm_job is None
+
+
+@pytest.mark.parametrize(("gres", "field"), [(False, "TresPerJob"), (True, "TresPerNode")])
+def test_a_gpu_job_goes_where_it_is_sent_and_says_that_the_gpu_is_unusable(untrained, gres, field):
+    site = {"partition": "cpu", "gpu_partition": "gpu", "gpu_model": "fake", "gres": gres, "account": "astro"}
+    untrained.configure(gpus=True, cluster=site)
+    output = untrained.run("--retries", 0, SMOKE / "members" / "gaussian-00", profile="slurm", code=1)
+    assert "densemble: train/gaussian-00: no usable GPU" in output
+    [attempt] = untrained.record("train/gaussian-00").attempts
+    asked = asked_by(attempt)
+    assert (asked["Partition"], asked["Account"]) == ("gpu", "astro")
+    assert "gpu:fake:1" in asked[field]
+    assert attempt.gpu in ("0", "1")
+
+
+def test_a_queued_job_does_not_see_an_edit_to_the_configuration(finished):
+    finished.configure(tuning={"lambdas": [0, 1, 2]})
+    plan = finished.root / SMOKE / "jobs" / "plan.json"
+    plan.unlink()
+    driver = finished.start(SMOKE / "tuned" / "PL2.parquet", profile="slurm")
+    while not plan.exists() and driver.poll() is None:
+        time.sleep(0.01)
+    finished.configure(tuning={"lambdas": "half-typed"})
+    assert "edited during the run" in finish(driver)
+    assert finished.record("tune/PL2").settings["tuning"]["lambdas"] == [0, 1, 2]
+
+
+def test_a_full_disk_leaves_nothing_half_written(smoke, tmp_path):
+    checkout = Checkout.of_repository(tmp_path / "checkout")
+    results, shard = checkout.root / "results", SMOKE / "tracks" / "training-000"
+    results.mkdir()
+    subprocess.run(["mount", "--types", "tmpfs", "--options", "size=400k", "tmpfs", results], check=True)
+    try:
+        assert "No space left on device" in checkout.run(shard, code=1)
+        assert not list(results.rglob("*.parquet"))
+        subprocess.run(["mount", "--options", "remount,size=50m", results], check=True)
+        checkout.run(shard)
+        tracks = shard / "training.parquet"
+        assert (checkout.root / tracks).read_bytes() == (smoke.root / tracks).read_bytes()
+    finally:
+        subprocess.run(["umount", results], check=True)
+
+
+def test_installed_from_git_in_an_empty_folder(tmp_path):
+    installed = install(f"git+{REPOSITORY.as_uri()}", tmp_path / "from git")
+    folder = tmp_path / "empty"
+    folder.mkdir()
+    finish(start(folder, "densemble", "run", "--preset", "smoke", "--profile", "slurm", **installed))
+    assert "Exact likelihood" in (folder / SMOKE / "table.md").read_text()
+    assert Checkout(folder).record("train/gaussian-00").attempts[-1].slurm_job
