@@ -28,7 +28,7 @@ def table_writer(
 ) -> Iterator[Callable[[Mapping[str, Any]], None]]:
     """Yield a function that appends columns as one row group. Call it at least once, if only with no rows."""
     stamp = {_KEY: json.dumps(form.stamp({**provenance, "units": dict(units or {})}))}
-    options = {"compression": "zstd", "use_dictionary": False, **parquet_options}
+    options = {"compression": "zstd", "use_dictionary": False, "write_page_checksum": True, **parquet_options}
     with atomic_path(path) as partial, ExitStack() as stack:
         writer = None
 
@@ -56,15 +56,16 @@ def write_columns(
 def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetFile]:
     """Open a file, check that it is of kind `form`, and turn damage found in reading into a message."""
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
             if form:
                 form.check(stamp_of(file), path)
             yield file
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, json.JSONDecodeError, UnicodeDecodeError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
+        cause = " ".join(str(error).split())
         raise InputError(
-            f"{path}: truncated, damaged or not Parquet; copy or make it again ({error})"
+            f"{path}: truncated, damaged or not Parquet; copy or make it again ({cause})"
         ) from None
 
 

@@ -15,8 +15,9 @@ from densemble.tracks.parquet import BLOCK, block_sizes, parquet_info, read_bloc
 _FITS_ENDINGS = (".fits", ".fit", ".fits.gz", ".fit.gz")
 
 
-def track_info(path: Path) -> TrackInfo:
+def track_info(path: Path | str) -> TrackInfo:
     """What a file says about its tracks. A file that holds none, or is truncated, raises an InputError."""
+    path = Path(path)
     if _is_parquet(path):
         return parquet_info(path)
     # FITS code is imported on demand: machines that only train or predict need no astropy.
@@ -26,12 +27,13 @@ def track_info(path: Path) -> TrackInfo:
 
 
 def track_chunks(
-    path: Path, events: int = BLOCK, start: int = 0, stop: int | None = None
+    path: Path | str, events: int = BLOCK, start: int = 0, stop: int | None = None
 ) -> Iterator[Callable[[], Tracks]]:
     """Yield functions that each decode the next at most `events` of the events `start:stop`.
 
     Iterating does the serial work; threads may call the functions. There is always at least one.
     """
+    path = Path(path)
     if _is_parquet(path):
         return _parquet_chunks(path, events, start, stop)
     from densemble.tracks.level1.reader import level1_chunks
@@ -39,12 +41,12 @@ def track_chunks(
     return level1_chunks(path, events, start, stop)
 
 
-def read_tracks(path: Path, start: int = 0, stop: int | None = None) -> Tracks:
+def read_tracks(path: Path | str, start: int = 0, stop: int | None = None) -> Tracks:
     """The events `start:stop`, all in memory."""
     return concatenate([decode() for decode in track_chunks(path, start=start, stop=stop)])
 
 
-def read_chosen(path: Path, chosen: Sequence[int]) -> Tracks:
+def read_chosen(path: Path | str, chosen: Sequence[int]) -> Tracks:
     """A few events by their row, counted from 0, in the order given."""
     total = track_info(path).events
     if beyond := [event for event in chosen if not 0 <= event < total]:
@@ -55,11 +57,12 @@ def read_chosen(path: Path, chosen: Sequence[int]) -> Tracks:
     return concatenate(parts).take(order)
 
 
-def write_tracks(path: Path, chunks: Iterable[Tracks], provenance: Mapping[str, Any]) -> None:
+def write_tracks(path: Path | str, chunks: Iterable[Tracks], provenance: Mapping[str, Any]) -> None:
     """Write one or more chunks in the format that the name asks for.
 
     `provenance` holds the fields of `TrackInfo` that are known, and anything else worth keeping in Parquet.
     """
+    path = Path(path)
     name = path.name.lower()
     if name.endswith(".parquet"):
         write_parquet(path, chunks, provenance)

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 from astropy.io import fits
 from isal import igzip, isal_zlib
+from tqdm import tqdm
 
 from densemble.errors import InputError
 
@@ -23,6 +24,7 @@ _CARD = 80
 _MAX_HEADER_BLOCKS = 2000
 # Heap arrays closer than this are fetched in one read.
 _MAX_GAP = 1 << 14
+_STRIDE = 1 << 28
 
 
 def damaged(path: Path, cause: object) -> InputError:
@@ -201,13 +203,21 @@ def _read_layout(path: Path, version: tuple[int, ...]) -> Layout:
             start, size = stream.tell(), _data_size(header, path)
             if header.get("XTENSION") == "BINTABLE":
                 tables.setdefault(str(header.get("EXTNAME")).strip().upper(), Table(path, header, start))
-            if size:
-                _fill(stream, start + size + -size % FITS_BLOCK - 1, np.empty(1, np.uint8), path)
+            _pass_over(stream, size + -size % FITS_BLOCK, path)
             block = stream.read(FITS_BLOCK)
         while block := stream.read(1 << 20):
             if block.strip(b"\0 \r\n"):
                 raise damaged(path, "a header is blank")
     return Layout(headers[0], tables)
+
+
+def _pass_over(stream: BinaryIO, size: int, path: Path) -> None:
+    """Move on by `size` bytes, which must be there. In a gzipped file that means decompressing them."""
+    with tqdm(desc=f"Checking {path.name}", total=size, unit="B", unit_scale=True, delay=3) as progress:
+        for done in range(0, size, _STRIDE):
+            step = min(_STRIDE, size - done)
+            _fill(stream, stream.tell() + step - 1, np.empty(1, np.uint8), path)
+            progress.update(step)
 
 
 def _read_header(stream: BinaryIO, block: bytes, path: Path) -> dict[str, Any]:

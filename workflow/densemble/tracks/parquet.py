@@ -32,7 +32,7 @@ _UNITS = {
 def write_parquet(path: Path, chunks: Iterable[Tracks], provenance: Mapping[str, Any]) -> None:
     """Write row groups of at most `BLOCK` events. There must be a chunk, if only an empty one."""
     encodings = {f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in _PIXEL_RANGES}
-    options = {"column_encoding": encodings, "write_statistics": False, "write_page_checksum": True}
+    options = {"column_encoding": encodings, "write_statistics": False}
     with table_writer(path, TRACKS, provenance, _UNITS, **options) as append:
         for chunk in chunks:
             pixels = {

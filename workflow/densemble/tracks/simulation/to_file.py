@@ -22,4 +22,4 @@ def simulate_file(
                 yield block
                 progress.update(len(block))
 
-    write_tracks(Path(path), blocks(), simulation_provenance(source, detector, events, seed))
+    write_tracks(path, blocks(), simulation_provenance(source, detector, events, seed))

@@ -1,0 +1,157 @@
+import json
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from matplotlib.figure import Figure
+
+from densemble.errors import InputError
+from densemble.plots.tracks import TRUE, draw_track
+from densemble.stages import import_tracks, simulate
+from densemble.tracks.files import read_tracks, track_info, write_tracks
+from densemble.tracks.lattice import positions
+from tests.tracks.made_up import from_pixels, pixel_lists
+
+
+@pytest.fixture(scope="module")
+def simulated(densemble, tmp_path_factory):
+    path = tmp_path_factory.mktemp("a 'quoted' folder") / "line.fits"
+    assert (
+        densemble("simulate", "--events", 40, "--energy", 5, "--degree", 1, "--seed", 3, "-o", path).exit_code
+        == 0
+    )
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.fits.gz"])
+def test_every_format_holds_the_same_events(densemble, simulated, tmp_path, name):
+    words = (
+        "simulate",
+        "--events",
+        40,
+        "--energy",
+        5,
+        "--degree",
+        1,
+        "--seed",
+        3,
+        "-o",
+        tmp_path / name,
+        "--json",
+    )
+    assert json.loads(densemble(*words).stdout)["events"] == 40
+    np.testing.assert_equal(vars(read_tracks(tmp_path / name)), vars(read_tracks(simulated)))
+    assert track_info(tmp_path / name).simulation == track_info(simulated).simulation
+
+
+def test_simulated_level_1_has_what_other_tools_need(simulated):
+    with fits.open(simulated) as file:
+        header, time, (start, stop) = file[0].header, file["EVENTS"].data["TIME"], file["GTI"].data[0]
+        assert header["TSTART"] == start < time.min() < time.max() < stop == header["TSTOP"]
+        assert (header["DETNAM"], header["MJDREFI"], file["EVENTS"].header["ZSUPTHR"]) == ("DU1", 57754, 20)
+        assert "simulated" in header["CREATOR"]
+        assert set(file["MONTE_CARLO"].data.names) >= {
+            "ENERGY",
+            "ABS_X",
+            "ABS_Y",
+            "ABS_Z",
+            "PE_PHI",
+            "PE_THET",
+        }
+
+
+def test_options_override_the_detector_file_and_a_table_gives_the_spectrum(densemble, tmp_path):
+    (tmp_path / "detector.yaml").write_text("gain: 300\nnoise: 5\ngas_only: true\nspread: {gain: 0.1}\n")
+    rows = "".join(f"{energy:.2f},{max(0, 1 - abs(energy - 4)):.2f}\n" for energy in np.linspace(9, 1, 801))
+    (tmp_path / "spectrum.csv").write_text("Energy,Density\n" + rows)
+    files = ("--detector", tmp_path / "detector.yaml", "--spectrum", tmp_path / "spectrum.csv")
+    assert (
+        densemble("simulate", "--events", 300, *files, "--gain", 250, "-o", tmp_path / "a.fits").exit_code
+        == 0
+    )
+    detector = track_info(tmp_path / "a.fits").simulation["detector"]
+    assert [detector[name] for name in ("gain", "noise", "gas_only")] == [250, 5, True]
+    energy = read_tracks(tmp_path / "a.fits").events["true_energy"]
+    assert (energy.mean(), energy.std()) == pytest.approx((4, 6**-0.5), abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-o a.fits", "exactly one"),
+        ("--energy 3 --power-law 2 -o a.fits", "exactly one"),
+        ("--energy 3000 -o a.fits", "energy"),
+        ("--energy nan -o a.fits", "energy"),
+        ("--energy 3 --band 2 4 -o a.fits", "--band"),
+        ("--energy 3 --degree 30 -o a.fits", "degree"),
+        ("--energy 3 --pressure 0.8 -o a.fits", "pressure"),
+        ("--energy 3 -o a.csv", ".parquet"),
+    ],
+)
+def test_mistakes_exit_2_and_write_nothing(densemble, tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    result = densemble("simulate", "--events", 5, *words.split())
+    assert result.exit_code == 2 and message in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_show_draws_the_chosen_events_with_both_reconstructions(densemble, simulated, tmp_path):
+    result = densemble("show", simulated, "--events", "39, 2-3", "-o", tmp_path / "a.svg", "--json")
+    assert json.loads(result.stdout)["events"] == [39, 2, 3]
+    drawing = (tmp_path / "a.svg").read_text()
+    assert all(
+        text in drawing for text in ("Event 39, true 5.0 keV", "Event 3,", "Moments", "Network", "True")
+    )
+
+
+def test_show_draws_an_empty_event_as_flagged(densemble, tmp_path):
+    write_tracks(tmp_path / "a.fits", [from_pixels([], [(3, 4, 50)])], {})
+    assert densemble("show", tmp_path / "a.fits", "--moments-only", "-o", tmp_path / "a.svg").exit_code == 0
+    assert (tmp_path / "a.svg").read_text().count("flagged: no cluster") == 2
+
+
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [("40", "no event 40"), ("5-2", "rising"), ("0-999999999999", "at most 64"), ("x", "'x'")],
+)
+def test_show_refuses_events_that_it_cannot_draw(densemble, simulated, tmp_path, events, message):
+    result = densemble("show", simulated, "--events", events, "-o", tmp_path / "a.png")
+    assert result.exit_code == 2 and message in result.stderr
+
+
+def test_hexagons_and_directions_are_drawn_in_the_detector_frame():
+    axes = Figure().add_subplot()
+    draw_track(axes, from_pixels([], [(10, 21, 99)]), 1, {TRUE: (0, 0, 0), "Moments": (0.5, 1, 2)})
+    assert axes.collections[0].get_paths()[0].vertices[:6].mean(axis=0) == pytest.approx(positions(10, 21))
+    start, middle, end = axes.lines[-1].get_xydata() @ [1, 1j]
+    assert (middle, np.angle(end - start)) == pytest.approx((1 + 2j, 0.5))
+
+
+def test_a_shards_name_decides_its_events(tmp_path):
+    def job(*names):
+        shards = [
+            {"name": name, "source": {"energy": 3}, "events": 5, "output": tmp_path / f"{name}.parquet"}
+            for name in names
+        ]
+        simulate.run(simulate.Job(seed=1, detector={}, shards=shards))
+        return {name: pixel_lists(read_tracks(tmp_path / f"{name}.parquet")) for name in names}
+
+    both = job("a", "b")
+    assert job("b")["b"] == both["b"] != both["a"]
+
+
+def test_importing_splits_a_file_and_needs_its_truth(simulated, tmp_path):
+    def job(path, **span):
+        import_tracks.run(
+            import_tracks.Job(shards=[{"tracks": path, "output": tmp_path / "a.parquet", **span}])
+        )
+        return read_tracks(tmp_path / "a.parquet")
+
+    np.testing.assert_equal(
+        vars(job(simulated, start=7, stop=19)), vars(read_tracks(simulated).take(slice(7, 19)))
+    )
+    with pytest.raises(InputError, match="it has 40"):
+        job(simulated, start=30, stop=41)
+    write_tracks(tmp_path / "real.fits", [from_pixels([(1, 2, 3)])], {})
+    with pytest.raises(InputError, match="MONTE_CARLO"):
+        job(tmp_path / "real.fits")
