@@ -21,6 +21,14 @@ class Curve:
         return np.interp(energy, self.nodes, self.values)
 
 
+class PowerLaws(Curve):
+    """A power law between each pair of nodes, which follows a steep curve where they are far apart."""
+
+    def __call__(self, energy: np.ndarray) -> np.ndarray:
+        inside = np.clip(energy, self.nodes[0], self.nodes[-1])
+        return np.exp(np.interp(np.log(inside), np.log(self.nodes), np.log(self.values)))
+
+
 @dataclass(frozen=True)
 class Modulation:
     """An event of weight w is modulated by w × `scale`(energy) × the source's degree.

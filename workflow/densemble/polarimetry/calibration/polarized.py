@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.polarimetry.calibration.curves import Curve, Modulation, energy_groups
+from densemble.polarimetry.calibration.curves import Curve, Modulation, PowerLaws, energy_groups
 
 _EVENTS_PER_NODE = 4000
 _GAIN_DRIFT = 0.15
@@ -33,11 +33,17 @@ def measured_modulation(beams: Sequence[Beam]) -> Modulation:
     totals = np.bincount(node, ideal)
     values = np.bincount(node, seen) / totals
     variances = np.bincount(node, (seen - values[node] * ideal) ** 2) / totals**2
-    drifted = {
-        "gain+": Curve(nodes * (1 + _GAIN_DRIFT), values),
-        "gain-": Curve(nodes / (1 + _GAIN_DRIFT), values),
+    curve = PowerLaws if (values > 0).all() else Curve
+    alternatives = {
+        "gain+": curve(nodes * (1 + _GAIN_DRIFT), values),
+        "gain-": curve(nodes / (1 + _GAIN_DRIFT), values),
+        "interpolation": Curve(nodes, values),
+        # Beyond the outermost nodes the scale is taken as level; it might as well follow the energy.
+        "extrapolation": curve(
+            np.r_[nodes[0] / 9, nodes, nodes[-1] * 9], np.r_[values[0] / 9, values, values[-1] * 9]
+        ),
     }
-    return Modulation(Curve(nodes, values), variances, drifted)
+    return Modulation(curve(nodes, values), variances, alternatives)
 
 
 def _check(beam: Beam) -> None:

@@ -12,7 +12,8 @@ from densemble.polarimetry.calibration.stored import NOMINAL
 SIMULATOR_MISMATCH = 0.03
 # A scale measured no better than this, in the far tails of a spectrum, leans on the mean scale.
 _VAGUE_SCALE = 0.5
-_GAIN_STEP_LEFT = 0.25
+# The share of the simulated change of gain that PI may still be wrong by.
+_GAIN_LEFT = 0.2
 
 
 def simulated_modulation(
@@ -41,28 +42,27 @@ def modulation_at_gain(
 ) -> Modulation:
     """The same for energies that are corrected for gain, as PI is, where the pixels' charges were not.
 
-    `responses` are on the charge's scale, and `gain` is relative to the nominal one. It is known, so the scale
-    is interpolated between the simulated gains, and only a part of that step remains as an alternative.
+    `responses` are on the charge's scale, and `gain` is relative to the nominal one. It is known, so the
+    scale follows a parabola through the three simulated gains.
     """
     nominal = simulated_modulation(responses, energy, factor, strain)
-    nodes, values = nominal.scale.nodes, nominal.scale.values
-    name = "gain+" if gain > 1 else "gain-"
-    simulated = _charge_per_energy(responses[name]) / _charge_per_energy(responses[NOMINAL])
-    varied, variances = _scale(responses[name], energy * simulated, factor)
-    step, share = varied(nodes * simulated) - values, (gain - 1) / (simulated - 1)
-    scale = values + share * step
-    alternatives = {
-        cause: Curve(nodes, scale + curve.values - values)
-        for cause, curve in nominal.alternatives.items()
-        if not cause.startswith("gain")
-    }
-    alternatives["gain"] = Curve(nodes, scale + _GAIN_STEP_LEFT * max(share, 1) ** 2 * step)
-    # The varied table's cells are wider, so each of its errors is shared by several nodes.
-    shared = responses[name].step / responses[NOMINAL].step / simulated
-    variances = shared * np.interp(nodes * simulated, varied.nodes, variances)
-    return Modulation(
-        Curve(nodes, scale), (1 - share) ** 2 * nominal.variances + share**2 * variances, alternatives
-    )
+    nodes = nominal.scale.nodes
+    gains, values, variances = [1.0], [nominal.scale.values], [nominal.variances]
+    for name in ("gain-", "gain+"):
+        gains.append(_charge_per_energy(responses[name]) / _charge_per_energy(responses[NOMINAL]))
+        varied, variance = _scale(responses[name], energy * gains[-1], factor)
+        values.append(varied(nodes * gains[-1]))
+        # The varied table's cells are wider, so each of its errors is shared by several nodes.
+        shared = responses[name].step / responses[NOMINAL].step / gains[-1]
+        variances.append(shared * np.interp(nodes * gains[-1], varied.nodes, variance))
+    shares = np.linalg.solve(np.vander(gains).T, np.vander([gain], 3)[0])
+    scale, side = shares @ values, 1 + (gain > 1)
+    straight = values[0] + (gain - 1) / (gains[side] - 1) * (values[side] - values[0])
+    alternatives = {"interpolation": Curve(nodes, (scale + straight) / 2)}
+    for cause, curve in nominal.alternatives.items():
+        left = _GAIN_LEFT if cause.startswith("gain") else 1
+        alternatives[cause] = Curve(nodes, scale + left * (curve.values - values[0]))
+    return Modulation(Curve(nodes, scale), shares**2 @ variances, alternatives)
 
 
 def _charge_per_energy(response: Response) -> float:

@@ -50,7 +50,7 @@ class SpectralResponse:
 
         matrix = at_centres(response.weight)
         below = np.pad(matrix.cumsum(axis=1), ((0, 0), (1, 0)))
-        channels = np.diff(make_interp_spline(response.edges, below, k=1, axis=1)(_CHANNEL_EDGES)).clip(0)
+        channels = np.diff(make_interp_spline(response.edges, below, k=3, axis=1)(_CHANNEL_EDGES)).clip(0)
         intensity = np.maximum(matrix.sum(axis=1), _SMALLEST_RESPONSE)
         return cls(intensity, at_centres(response.modulation).sum(axis=1), channels / intensity[:, None])
 

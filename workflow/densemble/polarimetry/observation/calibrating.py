@@ -135,6 +135,7 @@ def from_polarized_files(
     stated: Sequence[PolarizedFile],
     band: tuple[float, float],
 ) -> list[Calibrator]:
+    """Give the exposures with their strays: tracks brighter than any of the beams' are among those."""
     calibrators = []
     for members, chosen in _by_unit(exposures, beams, "polarized").items():
         modulation = measured_modulation([_beam(beams[n], stated[n]) for n in chosen])

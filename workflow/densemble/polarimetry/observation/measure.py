@@ -23,6 +23,7 @@ from densemble.polarimetry.observation.settings import Analysis
 from densemble.storage.columns import join
 
 MISSION_BAND = (2.0, 8.0)
+_MANY_STRAYS = 0.1
 _FOR_TRACKS = (
     *("detector_region", "gas_only", "level2", "barycentred", "rotation"),
     *("true_energy_bins", "model", "polarized", "unpolarized"),
@@ -124,8 +125,15 @@ def _from_tracks(
         calibration = reader.calibration()
         domain, refusal = calibration.domain, calibrating.UNLIKE_SIMULATION
     references = [calibrating.screen(e, domain, (0, np.inf), refusal)[0] for e in references]
+    unscreened = exposures
     screened = [calibrating.screen(exposure, domain, band, refusal) for exposure in exposures]
     exposures = [replace(exposure, effects=comparison.effects) for exposure, comparison in screened]
+    for before, after in zip(unscreened, exposures, strict=True):
+        if len(after) < (1 - _MANY_STRAYS) * len(before):
+            notes.append(
+                f"{1 - len(after) / len(before):.0%} of the tracks in {after.path.name} are unlike the "
+                "calibration's, and are left out. Others of their kind may have passed."
+            )
     unpolarized, beams = references[: len(analysis.unpolarized)], references[len(analysis.unpolarized) :]
     maps = {}
     if unpolarized:
@@ -133,7 +141,7 @@ def _from_tracks(
         beams, _ = calibrating.without_spurious(beams, unpolarized, band)
 
     if analysis.polarized:
-        calibrators = calibrating.from_polarized_files(exposures, beams, analysis.polarized, band)
+        calibrators = calibrating.from_polarized_files(unscreened, beams, analysis.polarized, band)
         return _Calibrated(exposures, calibrators, "polarized files", model, maps)
     exposures = [
         e.keep(within(e.events["energy"], 0, HIGHEST_MEASURED), "outside the energy range") for e in exposures

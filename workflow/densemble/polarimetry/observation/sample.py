@@ -20,8 +20,8 @@ class Sample:
     """Events, with the place of each one's `exposure`, and the modulations for the spectrum that they have.
 
     `bound` is the modulation that the detector may fake in an event, and `turn` what its Q + iU has been
-    multiplied by since the spurious modulation was subtracted. Level 2 needs no calibrators, for it comes with
-    its `sensitivity`.
+    multiplied by since the spurious modulation was subtracted. Level 2 needs no calibrators, for it comes
+    with its `sensitivity`.
     """
 
     events: Columns
