@@ -46,9 +46,12 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def staged(arrays: Mapping[str, np.ndarray], device: torch.device) -> Batch:
+def staged(arrays: Mapping[str, np.ndarray | torch.Tensor], device: torch.device) -> Batch:
     """Host tensors from which `device` can copy without waiting. Meant for a loader's thread."""
-    batch = {name: torch.from_numpy(np.ascontiguousarray(values)) for name, values in arrays.items()}
+    batch = {
+        name: values if isinstance(values, torch.Tensor) else torch.from_numpy(np.ascontiguousarray(values))
+        for name, values in arrays.items()
+    }
     return {name: values.pin_memory() for name, values in batch.items()} if device.type == "cuda" else batch
 
 

@@ -32,7 +32,7 @@ class ShuffledBlocks(Generic[Rows]):
     block_sizes: Sequence[int]
     load: Callable[[Sequence[int]], Rows]
     """Read these blocks into memory. It may leave out unusable rows; others then fill their places."""
-    make_batch: Callable[[Rows, np.ndarray], Mapping[str, np.ndarray]]
+    make_batch: Callable[[Rows, np.ndarray], Mapping[str, np.ndarray | torch.Tensor]]
     seed: int
     blocks_mixed: int = 8
     threads: int = 1

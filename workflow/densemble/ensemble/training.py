@@ -30,7 +30,7 @@ class Learner:
     penalty: Callable[[Batch, Batch], Tensor] | None = None
     """A further term of the training loss, from the network's outputs and the batch."""
     capture: bool = False
-    """On a GPU, compile the step and replay it as a graph. Batches must then come in few shapes."""
+    """On a GPU, replay the step as a captured graph. Batches must then come in few shapes."""
 
 
 @dataclass(frozen=True)
@@ -103,21 +103,15 @@ def _gradient_function(learner: Learner, device: torch.device) -> Callable[[Batc
     for parameter, gradient in zip(parameters, gradients, strict=True):
         parameter.grad = gradient
 
-    def losses(batch: Batch) -> tuple[Tensor, Tensor]:
+    def find_gradients(batch: Batch) -> Tensor:
         with mixed_precision(device):
             outputs = learner.network(batch)
         loss = learner.head.loss(outputs["raw"].float(), batch["label"]).mean()
-        return (loss + learner.penalty(outputs, batch) if learner.penalty else loss), loss.detach()
-
-    if learner.capture and device.type == "cuda":
-        losses = torch.compile(losses, dynamic=True)
-
-    def find_gradients(batch: Batch) -> Tensor:
-        total, loss = losses(batch)
+        total = loss + learner.penalty(outputs, batch) if learner.penalty else loss
         # Gradients stay at one address, where every captured graph can write them.
         torch._foreach_copy_(gradients, torch.autograd.grad(total, parameters, materialize_grads=True))
         nn.utils.clip_grad_norm_(parameters, _GRADIENT_NORM, foreach=True)
-        return loss
+        return loss.detach()
 
     return find_gradients
 

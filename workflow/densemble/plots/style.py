@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from densemble.errors import InputError
 from densemble.storage.atomic import atomic_path
@@ -34,5 +35,15 @@ def figure(path: Path, width: float = 6.5, height: float = 4.0) -> Iterator[Figu
     with mpl.rc_context(_STYLE):
         drawing = Figure(figsize=(width, height), layout="constrained")
         yield drawing
+        _plain_log_labels(drawing)
         with atomic_path(path) as partial:
             drawing.savefig(partial)
+
+
+def _plain_log_labels(drawing: Figure) -> None:
+    """Matplotlib labels logarithmic axes with formulas, which are switched off."""
+    for axis in (axis for axes in drawing.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+            axis.set_major_formatter(LogFormatter())
+        if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
+            axis.set_minor_formatter(LogFormatter())

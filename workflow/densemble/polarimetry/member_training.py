@@ -63,9 +63,9 @@ class LabelledTracks:
         return replace(clusters, events=truth).take(usable)
 
 
-def labelled_batch(network: TrackNetwork, clusters: Tracks, few_shapes: bool) -> dict[str, np.ndarray]:
+def labelled_batch(network: TrackNetwork, clusters: Tracks, gpu: bool) -> Batch:
     """The network's inputs, with the truth turned into each view."""
-    inputs = network.inputs(clusters, training=True, few_shapes=few_shapes)
+    inputs = network.inputs(clusters, training=True, gpu=gpu)
     views, truth, phi = inputs.views, clusters.events, clusters.events["true_phi"]
     charge, centre = charge_centres(clusters)
     impact = (np.stack([truth["true_x"], truth["true_y"]], axis=1) - centre) / (LENGTH_UNIT * PITCH)
@@ -76,7 +76,9 @@ def labelled_batch(network: TrackNetwork, clusters: Tracks, few_shapes: bool) ->
         "log_energy": np.log(truth["true_energy"] * ADC_PER_KEV / charge),
         "gas": in_gas(truth["true_z"]),
     }
-    return inputs.arrays | {name: values.astype(np.float32) for name, values in labels.items()}
+    return inputs.tensors | {
+        name: torch.tensor(values, dtype=torch.float32) for name, values in labels.items()
+    }
 
 
 def train_member(
@@ -95,8 +97,8 @@ def train_member(
     network = build_network(settings.network, settings.loss)
     network.adapt(training.load([0]).take(slice(4096)))
 
-    def make_batch(clusters: Tracks, chosen: np.ndarray) -> dict[str, np.ndarray]:
-        return labelled_batch(network, clusters.take(chosen), few_shapes=gpu)
+    def make_batch(clusters: Tracks, chosen: np.ndarray) -> Batch:
+        return labelled_batch(network, clusters.take(chosen), gpu=gpu)
 
     def validation_batches() -> Iterator[Batch]:
         parts = (

@@ -38,8 +38,8 @@ class Predictor:
         )
 
     def _batch(self, clusters: Tracks, gpu: bool) -> np.ndarray:
-        inputs = self.network.inputs(clusters, training=False, few_shapes=gpu)
-        views, batch = inputs.views, staged(inputs.arrays, self.device)
+        inputs = self.network.inputs(clusters, training=False, gpu=gpu)
+        views, batch = inputs.views, staged(inputs.tensors, self.device)
         with _GPU_TURN if gpu else nullcontext(), torch.no_grad():
             result = self.run(batch).to("cpu", non_blocking=True)
             copied = (

@@ -50,7 +50,7 @@ def run(job: Job) -> None:
     provenance = {
         "code": code,
         "training_tracks": sum(training.sizes),
-        "training": read_stamp(job.training[0]),
+        "simulation": read_stamp(job.training[0]).get("simulation"),
     }
     member = Member(
         name=job.name,

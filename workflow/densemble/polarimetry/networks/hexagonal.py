@@ -32,7 +32,15 @@ _GPU_BATCH_VALUES = 1 << 25
 
 def _neighbourhoods(features: Tensor, taps: Tensor) -> Tensor:
     """(tiles, places, width) to (tiles × places, 7 × width)."""
-    return features.flatten(0, 1).index_select(0, taps).view(-1, _TAPS * features.shape[-1])
+    rows = features.flatten(0, 1)
+    if rows.is_cuda and rows[0].nbytes % 16 == 0:
+        # CUDA's index_select spends a block of threads on each short row. Moving 16-byte words is far faster.
+        words = rows.contiguous().view(torch.complex128)
+        places = torch.arange(words.shape[1], device=rows.device).add(taps[:, None], alpha=words.shape[1])
+        gathered = words.take(places).view(rows.dtype)
+    else:
+        gathered = rows.index_select(0, taps)
+    return gathered.view(-1, _TAPS * rows.shape[1])
 
 
 class _Convolution(torch.autograd.Function):
@@ -120,9 +128,9 @@ class HexagonalNetwork(TrackNetwork):
         self.think = _perceptron(context, 2 * context, context)
         self.answer = nn.Linear(context, SIDE_OUTPUTS + outputs)
 
-    def inputs(self, clusters: Tracks, training: bool, few_shapes: bool) -> Inputs:
+    def inputs(self, clusters: Tracks, training: bool, gpu: bool) -> Inputs:
         views = canonical_views(clusters, every_tie=not training)
-        return Inputs(views, hexagonal_inputs(clusters, views, few_shapes and not training, few_shapes))
+        return Inputs(views, hexagonal_inputs(clusters, views, gpu, spare_views=gpu and not training))
 
     def batch_ends(self, pixels: np.ndarray, gpu: bool) -> np.ndarray:
         batch = np.cumsum(pixels) * self.width // (_GPU_BATCH_VALUES if gpu else _CPU_BATCH_VALUES)

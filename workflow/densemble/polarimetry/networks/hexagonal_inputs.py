@@ -7,8 +7,10 @@ Unused places in a tile are dark: all zero. The last place is always dark, and s
 import math
 
 import numpy as np
+import torch
 
 from densemble.compiled import compiled
+from densemble.ensemble.devices import Batch
 from densemble.polarimetry.networks.interface import CHARGE_UNIT, LENGTH_UNIT
 from densemble.polarimetry.networks.views import BASIS, Views, axial
 from densemble.tracks.batch import Tracks
@@ -20,30 +22,29 @@ TAPS = np.array([(-1, 0), (0, -1), (1, -1), (0, 0), (-1, 1), (0, 1), (1, 0)])
 """A pixel and its neighbours. Reversing the order gives each one's opposite."""
 
 
-def hexagonal_inputs(
-    clusters: Tracks, views: Views, spare_views: bool, spare_tiles: bool
-) -> dict[str, np.ndarray]:
+def hexagonal_inputs(clusters: Tracks, views: Views, gpu: bool, spare_views: bool) -> Batch:
     tiles_each = -(-clusters.pixels[views.track] // TILE)
     first_tile = np.concatenate([[0], np.cumsum(tiles_each)])
     used = int(first_tile[-1])
-    tiles = _round_up(used + 1, 4) if spare_tiles else used + 1
+    tiles = _round_up(used + 1, 4) if gpu else used + 1
     rows = _round_up(len(views), 3) if spare_views else len(views)
-    pixels = np.zeros((tiles * TILE, PIXEL_FEATURES), np.float32)
-    taps = np.full((tiles * TILE, len(TAPS)), tiles * TILE - 1, np.int32)
-    summary = np.zeros((rows, TRACK_FEATURES), np.float32)
+    # Pinned memory is recycled; fresh pages would cost more than filling them.
+    pixels = torch.empty(tiles * TILE, PIXEL_FEATURES, dtype=torch.float32, pin_memory=gpu)
+    taps = torch.empty(tiles * TILE, len(TAPS), dtype=torch.int32, pin_memory=gpu)
+    summary = torch.empty(rows, TRACK_FEATURES, dtype=torch.float32, pin_memory=gpu)
     _fill(
         (clusters.offsets, clusters.column, clusters.row, clusters.charge),
         views.track,
         views.symmetry,
         first_tile * TILE,
-        (pixels, taps, summary),
+        (pixels.numpy(), taps.numpy(), summary.numpy()),
     )
     # Spare tiles add nothing to their owners; spreading them keeps a GPU's atomic additions apart.
     owner = np.concatenate([np.repeat(np.arange(len(views)), tiles_each), np.arange(tiles - used) % rows])
     return {
-        "pixels": pixels.reshape(tiles, TILE, -1),
-        "taps": taps.ravel(),
-        "owner": owner,
+        "pixels": pixels.view(tiles, TILE, -1),
+        "taps": taps.view(-1),
+        "owner": torch.from_numpy(owner),
         "summary": summary,
     }
 
@@ -63,6 +64,9 @@ def _fill(
 ) -> None:
     offsets, column, row, charge = clusters
     pixels, taps, summary = outputs
+    pixels.fill(0)
+    taps.fill(len(pixels) - 1)
+    summary.fill(0)
     places = np.empty((np.max(np.diff(starts)), 2), np.int64)
     grid = np.empty(0, np.int32)
     for view in range(len(tracks)):

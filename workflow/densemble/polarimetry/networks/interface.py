@@ -21,7 +21,7 @@ SIDE_OUTPUTS = 6
 @dataclass(frozen=True)
 class Inputs:
     views: Views
-    arrays: dict[str, np.ndarray]
+    tensors: Batch
 
 
 class TrackNetwork(nn.Module, ABC):
@@ -31,10 +31,10 @@ class TrackNetwork(nn.Module, ABC):
     """Whether a GPU may replay it as a captured graph."""
 
     @abstractmethod
-    def inputs(self, clusters: Tracks, training: bool, few_shapes: bool) -> Inputs:
+    def inputs(self, clusters: Tracks, training: bool, gpu: bool) -> Inputs:
         """One view a track for training, and all that prediction averages over otherwise.
 
-        With `few_shapes`, arrays and so outputs may be padded at their ends.
+        For a GPU, tensors are pinned, and may be padded at their ends so that batches come in few shapes.
         """
 
     @abstractmethod

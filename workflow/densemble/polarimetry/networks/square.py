@@ -36,9 +36,9 @@ class SquareNetwork(TrackNetwork):
         self.register_buffer("mean", torch.zeros(self.size, self.size, 2))
         self.register_buffer("spread", torch.ones(self.size, self.size, 2))
 
-    def inputs(self, clusters: Tracks, training: bool, few_shapes: bool) -> Inputs:
+    def inputs(self, clusters: Tracks, training: bool, gpu: bool) -> Inputs:
         views = fixed_views(len(clusters), (0,) if training else _THIRD_TURNS)
-        images = np.zeros((len(views), self.size, self.size, 2), np.float32)
+        images = torch.zeros(len(views), self.size, self.size, 2, dtype=torch.float32, pin_memory=gpu)
         _draw(
             clusters.offsets,
             clusters.column,
@@ -46,7 +46,7 @@ class SquareNetwork(TrackNetwork):
             clusters.charge,
             views.track,
             views.symmetry,
-            images,
+            images.numpy(),
         )
         return Inputs(views, {"images": images})
 
@@ -55,7 +55,7 @@ class SquareNetwork(TrackNetwork):
         return np.arange(tracks, len(pixels), tracks)
 
     def adapt(self, sample: Tracks) -> None:
-        images = torch.from_numpy(self.inputs(sample, training=True, few_shapes=False).arrays["images"])
+        images = self.inputs(sample, training=True, gpu=False).tensors["images"]
         self.mean.copy_(images.mean(0))
         # Without a floor, a corner that is almost never lit would magnify the first track to reach it.
         self.spread.copy_(images.std(0, correction=0) + 0.05)
