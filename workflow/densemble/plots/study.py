@@ -28,9 +28,11 @@ def plot_lambdas(path: Path, spectra: Mapping[str, LambdaScans]) -> None:
                 panel.plot(lambdas, fom, "-o", markevery=best, ms=4, lw=1.2, label=name)
             for index, (name, level) in enumerate(scans.levels.items()):
                 panel.axhline(level, color="0.3", lw=0.8, ls=("-", "--", ":", "-.")[index % 4], label=name)
-            levels = np.array(list(scans.levels.values()))
-            if np.isfinite(levels).any():
-                panel.set_ylim(top=min(panel.get_ylim()[1], 1.06 * np.nanmax(levels)))
+            shown = np.array([*scans.levels.values(), *(fom[0] for _, fom in scans.curves.values())])
+            # A large λ can be many times worse, which would flatten all that matters.
+            if np.isfinite(shown).any():
+                lowest = np.nanmin(np.concatenate([shown, *(fom for _, fom in scans.curves.values())]))
+                panel.set_ylim(0.97 * lowest, 1.04 * np.nanmax(shown))
 
 
 def plot_angles(

@@ -10,9 +10,9 @@ from densemble.settings import Settings
 class Bootstrap(Settings):
     """`replicates` samples of `events` events from each test pool, shared among `jobs` jobs a spectrum."""
 
-    replicates: int = Field(200, ge=2)
+    replicates: int = Field(default=200, ge=2)
     events: int = Field(360_000, ge=100)
-    jobs: int = Field(4, ge=1)
+    jobs: int = Field(default=4, ge=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

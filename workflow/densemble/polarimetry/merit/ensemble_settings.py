@@ -16,7 +16,7 @@ class Ensemble(Settings):
 
     name: str = Field(pattern=r"^[A-Za-z0-9_-]+$")
     losses: tuple[Loss, ...] = Field(min_length=1)
-    size: int | None = Field(None, ge=1)
+    size: int | None = Field(default=None, ge=1)
     choice: Literal["random", "top-error"] = "random"
 
     @property

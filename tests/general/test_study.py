@@ -1,0 +1,204 @@
+import importlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from densemble.errors import InputError
+from densemble.planning.configuration import load_study
+from densemble.storage.parquet import read_columns, read_stamp
+
+PRESETS = Path(__file__).parents[2] / "workflow" / "presets"
+RESULTS = Path("results/own")
+OWN_CODE = """
+import casadi
+from torch import nn
+
+def network(shape, outputs, width):
+    return nn.Sequential(nn.Linear(shape[0], width), nn.Tanh(), nn.Linear(width, outputs))
+
+def bell(y, middle=90.0, width=15.0):
+    return casadi.exp(-(((y - middle) / width) ** 2) / 2)
+
+def weights(sigma):
+    return 1 / (1 + sigma**2)
+"""
+BASE = {
+    "study": "general",
+    "labelled": "labelled.npz",
+    "samples": [{"name": "my *run*", "files": "sample.npy"}],
+    "network": {"kind": "mlp", "width": 32, "layers": 2},
+    "training": {"steps": 400, "batch_size": 256, "learning_rate": 0.01, "checks": 2},
+    "members": 1,
+    "density": {"density": "gaussian"},
+    "weighting": {"lambdas": [0, 2]},
+    "replicates": {"closure": 10},
+}
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("own code.py").write_text(OWN_CODE)
+    save_scalars()
+
+
+def save(observe, labels, truth):
+    np.savez("labelled.npz", inputs=observe(labels), labels=labels)
+    np.save("sample.npy", observe(truth))
+
+
+def save_scalars():
+    rng = np.random.default_rng(0)
+
+    def observe(labels):
+        noise = rng.uniform(4, 12, len(labels))
+        return np.c_[1e3 * (labels + noise * rng.standard_normal(len(labels))), noise]
+
+    save(observe, rng.uniform(50, 150, 12_000), rng.normal(95, 10, 1000))
+
+
+def plan_of(**changes):
+    Path("own.yaml").write_text(yaml.safe_dump(BASE | changes))
+    return load_study([Path("own.yaml")]).plan()
+
+
+def run(skip=("figures",), **changes):
+    for task in plan_of(**changes).tasks.values():
+        if task.rule not in skip:
+            stage = importlib.import_module(task.stage)
+            stage.run(stage.Job.parse(task.settings | task.context, task.key))
+
+
+def fitted(method="integrated"):
+    table = read_columns(RESULTS / "table.parquet")
+    rows = table["method"] == method
+    return table["value"][rows], table["error"][rows]
+
+
+def assert_finds(truth):
+    values, errors = fitted()
+    assert np.abs((values - truth) / errors).max() < 3.5
+
+
+@pytest.mark.parametrize("output", ["mixture", "gaussian", "student-t"])
+def test_a_width_is_found_that_point_predictions_miss(output):
+    run(output=output)
+    assert_finds([95, 10])
+    assert fitted("unweighted")[0][1] > 12
+
+
+def test_own_network_density_and_weights_with_members_chosen_for_low_bias(densemble):
+    run(
+        skip=(),
+        network={"kind": "module", "module": "own code.py:network", "arguments": {"width": 16}},
+        density={"density": "own code.py:bell", "parameters": {"width": {"lower": 1}}},
+        weighting={"by": "function", "function": "own code.py:weights", "lambdas": [0, 2]},
+        members=2,
+        ensemble={"size": 1, "choice": "low-bias"},
+    )
+    assert_finds([95, 10])
+    assert r"## my \*run\*" in (RESULTS / "table.md").read_text(encoding="utf-8")
+    assert len(list(RESULTS.glob("figures/*/*.png"))) == 3
+
+    predictions = RESULTS / "posteriors/my__run_/sample.parquet"
+    assert len(read_stamp(predictions)["members"]) == 1
+    options = ["--density", "gaussian", "--column", "labels", "--sigma-column", "sigma", "--json"]
+    found = json.loads(densemble("fit", predictions, *options).stdout)["parameters"]
+    assert [found[name]["value"] for name in ("location", "scale")] == pytest.approx(fitted()[0], rel=1e-3)
+
+
+def test_the_penalty_removes_the_pull_of_point_predictions_towards_the_middle():
+    rng = np.random.default_rng(1)
+    save(
+        lambda y: np.c_[y + rng.standard_normal(len(y))],
+        rng.standard_normal(12_000),
+        rng.normal(1, 0.6, 2000),
+    )
+    means = []
+    for penalty in (None, {"weight": 30}):
+        run(skip=("gather", "fit", "figures", "table"), output="gaussian", penalty=penalty)
+        means.append(read_columns(next(RESULTS.glob("predictions/sample-*/*")))["labels"].mean())
+    assert means == pytest.approx([0.5, 1], abs=0.12)
+
+
+@pytest.mark.parametrize("output", ["von-mises", "mixture"])
+def test_angles_in_degrees_across_the_seam(output):
+    rng = np.random.default_rng(2)
+
+    def observe(degrees):
+        return np.c_[np.cos(np.radians(degrees)), np.sin(np.radians(degrees))] + rng.normal(
+            0, 0.4, (len(degrees), 2)
+        )
+
+    save(observe, rng.uniform(0, 360, 12_000), np.degrees(rng.vonmises(3, 4, 1000)))
+    run(label={"kind": "angle", "unit": "degrees"}, output=output, density={"density": "von-mises"})
+    assert_finds([3, 4])
+
+
+def test_vectors():
+    rng = np.random.default_rng(3)
+    truth = rng.multivariate_normal([0.5, -0.5], [[1, 0.6], [0.6, 1]], 300) * [1, 100]
+    save(
+        lambda y: y / [1, 100] + rng.normal(0, 0.5, y.shape),
+        rng.uniform(-5, 5, (12_000, 2)) * [1, 100],
+        truth,
+    )
+    run(label={"kind": "vector"}, output="gaussian", split={"most": 600})
+    assert_finds([0.5, -50, 1, 100, 0.6])
+
+
+def test_three_named_classes():
+    rng, names = np.random.default_rng(4), np.array(["cat", "dog", "ant"])
+    labels, truth = rng.choice(names, 12_000), rng.choice(names, 2000, p=[0.7, 0.2, 0.1])
+    save(lambda y: (y[:, None] == names) + rng.normal(0, 0.6, (len(y), 3)), labels, truth)
+    run(label={"kind": "class", "classes": names.tolist()}, density={"density": "categorical"})
+    assert_finds([0.7, 0.2, 0.1])
+    assert fitted("unweighted")[0][0] < 0.65
+
+
+@pytest.mark.parametrize("preset", ["heights", "resonance", "defects"])
+def test_a_worked_example_runs_and_says_that_it_is_simulated(preset):
+    settings = yaml.safe_load((PRESETS / f"{preset}.yaml").read_text(encoding="utf-8"))
+    settings["example"]["labelled"], settings["samples"][0]["count"] = 6000, 1000
+    small = {"steps": 150, "batch_size": 32, "checks": 1}
+    shrunk = {
+        "training": settings["training"] | small,
+        "members": 1,
+        "labelled": None,
+        "weighting": BASE["weighting"],
+    }
+    run(**settings | shrunk)
+    assert "simulated" in (RESULTS / "table.md").read_text(encoding="utf-8")
+    assert np.isfinite(read_columns(RESULTS / "table.parquet")["truth"]).all()
+
+
+def test_a_job_watches_just_the_code_that_it_runs():
+    plan = plan_of(network={"kind": "module", "module": "own code.py:network"})
+    assert {task.rule for task in plan.tasks.values() if "own code.py" in task.inputs} == {"train", "predict"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"labelled": "nowhere.npz"}, "nowhere.npz does not exist"),
+        ({"output": "softmax"}, "output: a label of kind scalar takes"),
+        ({"density": {"density": "binomial"}}, "density: a label of kind scalar takes"),
+        ({"label": {"kind": "angle"}}, "label: unit"),
+        ({"ensemble": {"size": 2}}, "ensemble.size: there are only 1"),
+        ({"inputs": {"columns": ["inputs", "labels"]}}, "labels cannot also be an input"),
+        ({"network": {"kind": "module", "module": "missing.py:net"}}, "no such file or module"),
+        ({"network": {"kind": "module", "module": "own code.py:network"}}, "missing 1 required"),
+    ],
+)
+def test_impossible_settings_are_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        run(**changes)
+
+
+def test_a_sample_of_another_shape_is_refused():
+    np.save("sample.npy", np.zeros((5, 3)))
+    with pytest.raises(InputError, match=r"shape \(3,\), but the labelled ones have \(2,\)"):
+        run(training={"steps": 1})

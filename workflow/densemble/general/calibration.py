@@ -1,0 +1,63 @@
+"""Recalibrate an ensemble's posteriors on held-out labels.
+
+A mixture of calibrated members is too wide, since averaging removes part of their errors while their
+disagreement adds to the spread; overfitted members are too narrow. Either would bias a fitted width.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from densemble.likelihood.posteriors import Posteriors
+
+_FLOOR = 1e-300
+
+
+def fit_calibration(posteriors: Posteriors, labels: np.ndarray) -> np.ndarray:
+    """The argument of `calibrated` under which the labels are likeliest."""
+    unit = _units(posteriors)
+
+    def loss(scaled: np.ndarray) -> float:
+        return -_log_likelihood(calibrated(posteriors, scaled * unit), labels).mean()
+
+    return (
+        unit * optimize.minimize(loss, np.zeros(len(unit)), method="L-BFGS-B", bounds=[(-2, 2)] * len(unit)).x
+    )
+
+
+def calibrated(posteriors: Posteriors, calibration: np.ndarray) -> Posteriors:
+    """For each component of the label an offset, then for each the logarithm of a stretch about the mean.
+
+    For classes: an offset to the logit of each class but the first, then the logarithm of a temperature.
+    """
+    if posteriors.family == "softmax":
+        logits = np.log(posteriors.weight + _FLOOR) / np.exp(calibration[-1]) + np.append(0, calibration[:-1])
+        return replace(posteriors, weight=special.softmax(logits, axis=1))
+    offset, log_stretch = calibration.reshape(2, -1)
+    stretch, mean = np.exp(log_stretch), posteriors.mean[:, None]
+    # Components of an angle's posterior may lie opposite one another, and must stay there.
+    moved = 0 if posteriors.family == "von-mises" else (stretch - 1) * (posteriors.location - mean)
+    return replace(
+        posteriors, location=posteriors.location + offset + moved, scale=posteriors.scale * stretch
+    )
+
+
+def _units(posteriors: Posteriors) -> np.ndarray:
+    if posteriors.family == "softmax":
+        return np.ones(posteriors.weight.shape[1])
+    typical = np.atleast_1d(np.median(posteriors.sigma, axis=0))
+    return np.append(typical, np.ones(len(typical)))
+
+
+def _log_likelihood(posteriors: Posteriors, labels: np.ndarray) -> np.ndarray:
+    if posteriors.family == "softmax":
+        return np.log(np.take_along_axis(posteriors.weight, labels.astype(int), axis=1) + _FLOOR)
+    scale, distance = np.atleast_3d(posteriors.scale), labels[:, None] - np.atleast_3d(posteriors.location)
+    if posteriors.family == "von-mises":
+        each = stats.vonmises.logpdf(distance, scale**-2)
+    elif posteriors.family == "student-t":
+        each = stats.t.logpdf(distance, posteriors.dof[..., None], scale=scale)
+    else:
+        each = stats.norm.logpdf(distance, scale=scale)
+    return special.logsumexp(each.sum(axis=2), axis=1, b=posteriors.weight)

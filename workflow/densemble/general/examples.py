@@ -1,0 +1,81 @@
+"""Checked examples in one stored form: Parquet blocks that are small enough to shuffle."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from densemble.storage.formats import Format
+from densemble.storage.parquet import open_parquet, stamp_of, table_writer
+
+EXAMPLES = Format("examples", 1)
+BLOCK_VALUES = 1 << 19
+_TYPES = {"inputs": np.float32, "labels": np.float64, "covariates": np.float64}
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`inputs`, and where known `labels` (radians, or a class's index) and `covariates`, as columns."""
+
+    arrays: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    def take(self, chosen: np.ndarray | slice) -> "Examples":
+        return Examples({name: values[chosen] for name, values in self.arrays.items()})
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: values.shape[1:] for name, values in self.arrays.items()}
+
+
+@contextmanager
+def examples_writer(
+    path: Path, shapes: Mapping[str, Sequence[int]], provenance: Mapping[str, Any]
+) -> Iterator[Callable[[Examples], None]]:
+    """Yield a function that appends one block."""
+
+    def as_bytes(name: str, values: np.ndarray) -> pa.Array:
+        # Parquet's lists are an order of magnitude slower to read than a row of bytes.
+        values = np.ascontiguousarray(values, _TYPES[name])
+        return pa.Array.from_buffers(pa.binary(values[0].nbytes), len(values), [None, pa.py_buffer(values)])
+
+    with table_writer(
+        path, EXAMPLES, {**provenance, "shapes": dict(shapes)}, write_statistics=False
+    ) as append:
+        yield lambda block: append({name: as_bytes(name, values) for name, values in block.arrays.items()})
+
+
+class ExampleFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with open_parquet(path, EXAMPLES) as file:
+            self.shapes = {name: tuple(shape) for name, shape in stamp_of(file)["shapes"].items()}
+            self.block_sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+
+    def load(self, blocks: Sequence[int]) -> Examples:
+        with open_parquet(self.path) as file:
+            return self._decode(file.read_row_groups(blocks, use_threads=False))
+
+    def blocks(self, names: Sequence[str] | None = None) -> Iterator[Examples]:
+        with open_parquet(self.path) as file:
+            for block in range(file.num_row_groups):
+                yield self._decode(file.read_row_group(block, names, use_threads=False))
+
+    def array(self, name: str, most: int | None = None) -> np.ndarray:
+        """All of one array, or about `most` rows drawn from the whole file, which may be sorted."""
+        share, rng = (most or np.inf) / sum(self.block_sizes), np.random.default_rng(0)
+        blocks = (block.arrays[name] for block in self.blocks([name]))
+        return np.concatenate([values[rng.random(len(values)) < share] for values in blocks])
+
+    def _decode(self, table: pa.Table) -> Examples:
+        def array(name: str) -> np.ndarray:
+            data = table[name].combine_chunks().buffers()[1]
+            return np.frombuffer(data, _TYPES[name]).reshape(len(table), *self.shapes[name])
+
+        return Examples({name: array(name) for name in table.column_names})

@@ -1,0 +1,121 @@
+"""A member's network, with the scaling of its inputs and labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from densemble.ensemble.array_networks import ResNet, channel_axis, perceptron
+from densemble.ensemble.devices import Batch
+from densemble.ensemble.posterior_heads import (
+    GaussianMixture,
+    PosteriorHead,
+    Softmax,
+    StudentT,
+    VonMisesMixture,
+)
+from densemble.errors import InputError
+from densemble.general.member_settings import (
+    Member,
+    ModuleSettings,
+    Network,
+    PerceptronSettings,
+    ResNetSettings,
+)
+from densemble.likelihood.posteriors import Family, Posteriors
+from densemble.likelihood.prior import Marginal, Prior
+from densemble.plugins import load
+
+
+class MemberNetwork(nn.Module):
+    input_centre: Tensor
+    input_scale: Tensor
+
+    def __init__(self, member: Member, shape: Sequence[int], prior: Prior) -> None:
+        super().__init__()
+        self.member, self.shape, self.prior = member, tuple(shape), prior
+        self.head, self.family = _head(member, prior)
+        self.body = _body(member.network, self.shape, self.head.outputs)
+        own = _separately_scaled_axis(member.network, self.shape)
+        scaled = [length if axis == own else 1 for axis, length in enumerate(shape)]
+        self.register_buffer("input_centre", torch.zeros(scaled))
+        self.register_buffer("input_scale", torch.ones(scaled))
+        self.label_centre, self.label_scale = np.reshape(
+            [_centre_and_scale(part) for part in prior.marginals], (-1, 2)
+        ).T
+
+    def adapt(self, inputs: np.ndarray) -> None:
+        """Learn the scaling from a fair sample of the training examples."""
+        axes = (0, *(axis + 1 for axis, length in enumerate(self.input_centre.shape) if length == 1))
+        spread = inputs.std(axes, np.float64, keepdims=True)[0]
+        self.input_centre.copy_(torch.tensor(inputs.mean(axes, np.float64, keepdims=True)[0]))
+        self.input_scale.copy_(torch.tensor(np.where(spread > 0, spread, 1)))
+
+    def forward(self, batch: Batch) -> Batch:
+        return {"raw": self.body((batch["inputs"] - self.input_centre) / self.input_scale)}
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        """Labels as the head takes them."""
+        if self.prior.kind == "class":
+            return (labels == np.arange(self.head.outputs)).astype(np.float32)
+        if self.prior.kind == "angle":
+            return np.hstack([np.cos(labels), np.sin(labels)]).astype(np.float32)
+        return ((labels - self.label_centre) / self.label_scale).astype(np.float32)
+
+    def posteriors(self, raw: Tensor) -> Posteriors:
+        """In the labels' own units."""
+        parts = {name: part.numpy(force=True) for name, part in self.head.posterior(raw.double()).items()}
+        if self.prior.kind in ("scalar", "vector"):
+            shape = parts["weight"].shape + ((-1,) if len(self.label_scale) > 1 else ())
+            parts["location"] = (parts["location"] * self.label_scale + self.label_centre).reshape(shape)
+            parts["scale"] = (parts["scale"] * self.label_scale).reshape(shape)
+        return Posteriors(self.family, self.prior, **parts)
+
+
+def _centre_and_scale(labels: Marginal) -> tuple[float, float]:
+    width = (labels.high - labels.low) / len(labels.shares)
+    middles = labels.low + width * (np.arange(len(labels.shares)) + 0.5)
+    centre = middles @ labels.shares
+    return float(centre), float(np.sqrt((middles - centre) ** 2 @ labels.shares + width**2 / 12))
+
+
+def _head(member: Member, prior: Prior) -> tuple[PosteriorHead, Family]:
+    components = member.components if member.output == "mixture" else 1
+    if prior.kind == "class":
+        return Softmax(len(prior.shares)), "softmax"
+    if prior.kind == "angle":
+        return VonMisesMixture(components), "von-mises"
+    if member.output == "student-t":
+        return StudentT(len(prior.marginals)), "student-t"
+    return GaussianMixture(len(prior.marginals), components), "gaussian"
+
+
+def _body(network: Network, shape: tuple[int, ...], outputs: int) -> nn.Module:
+    if isinstance(network, PerceptronSettings):
+        return perceptron(shape, outputs, network.width, network.layers)
+    if isinstance(network, ResNetSettings):
+        return ResNet(shape, outputs, network.dimensions, network.width, network.stages)
+    return _users_module(network, shape, outputs)
+
+
+def _users_module(network: ModuleSettings, shape: tuple[int, ...], outputs: int) -> nn.Module:
+    build = load(network.module)
+    try:
+        module = build(shape, outputs, **network.arguments)
+        found = tuple(module.eval()(torch.zeros(2, *shape)).shape)
+    except Exception as error:
+        raise InputError(
+            f"{network.module}: must build a torch module from (shape, outputs, **arguments) that takes "
+            f"batches of shape {shape} ({type(error).__name__}: {error})"
+        ) from error
+    if found != (2, outputs):
+        raise InputError(f"{network.module}: gives shape {found} for 2 examples; it must give (2, {outputs})")
+    return module
+
+
+def _separately_scaled_axis(network: Network, shape: tuple[int, ...]) -> int | None:
+    """A ResNet's channels, or the features of a vector: those may each have their own unit."""
+    if isinstance(network, ResNetSettings):
+        return channel_axis(shape, network.dimensions)
+    return 0 if len(shape) == 1 else None
