@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from densemble.errors import DensembleError, InputError
+from densemble.errors import InputError
 from densemble.likelihood.densities.catalogue import in_range
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import ANGULAR, Model
@@ -20,6 +20,8 @@ from densemble.likelihood.sample import Sample
 from densemble.likelihood.weights import function_weights, sigma_weights
 from densemble.polarimetry.event_posteriors import equivalent_noise, holds_events
 from densemble.settings import Settings
+from densemble.statistics.terms import in_radians
+from densemble.storage.naming import naming
 from densemble.storage.tables import Table, read_table
 
 Method = Literal["plain", "weighted", "noise", "posterior"]
@@ -99,22 +101,20 @@ _CALIBRATION = {
 @contextmanager
 def _located(table: Table, columns: Columns, rows: np.ndarray) -> Iterator[None]:
     """Give a fault in the arrays its file, and its row there."""
-    try:
-        yield
-    except RowError as error:
-        table.refuse(",".join(columns.values), int(rows[error.row]), error.cause)
-    except DensembleError as error:
-        if str(error).startswith(str(table.path)):
-            raise
-        raise type(error)(f"{table.path}: {error}") from None
+    with naming(table.path):
+        try:
+            yield
+        except RowError as error:
+            table.refuse(",".join(columns.values), int(rows[error.row]), error.cause)
 
 
 def _sample(table: Table, model: Model, columns: Columns) -> tuple[Sample, Method]:
     covariates = table.matrix(model.covariates)
     if not columns.is_weighted and (own := _own_predictions(table, model, columns, covariates)):
         return own, "posterior"
-    unit = np.pi / 180 if columns.degrees else 1.0
-    values = table.matrix(columns.values) * unit
+    values = table.matrix(columns.values)
+    if columns.degrees:
+        values = in_radians(values, True, f"column {columns.values[0]!r}", "--degrees")
     trials = table.numbers(columns.trials) if columns.trials else None
     if not columns.sigma:
         weights = table.weights(columns.weight) if columns.weight else None
@@ -126,7 +126,7 @@ def _sample(table: Table, model: Model, columns: Columns) -> tuple[Sample, Metho
         ), "weighted"
     if columns.power is not None:
         return Sample(values, sigma_weights(sigma, columns.power), covariates, trials), "weighted"
-    return Sample(values, None, covariates, trials, sigma * unit), "noise"
+    return Sample(values, None, covariates, trials, np.radians(sigma) if columns.degrees else sigma), "noise"
 
 
 def _sigma(table: Table, name: str) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
 from densemble.errors import InputError
 from densemble.likelihood.model import ANGULAR, DENSITIES, Model
+from densemble.likelihood.result import with_error
 from densemble.table_fit import Columns, TableFit, fit_table
 
 _METHODS = {
@@ -161,17 +162,7 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     )
     width = max(map(len, result["parameters"]))
     for name, figures in result["parameters"].items():
-        yield f"  {name:<{width}}  {_with_error(figures['value'], figures['error'])}"
+        yield f"  {name:<{width}}  {with_error(figures['value'], figures['error'], digits=4)}"
     for other in result["other_optima"]:
         values = ", ".join(f"{name} {value:.6g}" for name, value in other["parameters"].items())
         yield f"another optimum, lower by {other['log_likelihood_deficit']:.3g}: {values}"
-
-
-def _with_error(value: float, error: float) -> str:
-    """To the error's fourth digit."""
-    if not error:
-        return f"{value:.10g} (fixed)"
-    places = max(0, 3 - math.floor(math.log10(error)))
-    if places > 12:
-        return f"{value:.10g} ± {error:.4g}"
-    return f"{value:.{places}f} ± {error:.{places}f}"

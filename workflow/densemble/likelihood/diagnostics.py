@@ -6,10 +6,10 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.likelihood import quadrature
+from densemble.likelihood.likelihood import Likelihood
 from densemble.likelihood.problem import Objective
 from densemble.likelihood.sample import Sample
 from densemble.likelihood.solver import ConvergenceError
-from densemble.likelihood.terms import Likelihood
 from densemble.likelihood.uncertainty import Optimum
 
 

@@ -11,14 +11,14 @@ from densemble.likelihood import diagnostics, search
 from densemble.likelihood.cells import Cells
 from densemble.likelihood.densities.catalogue import build_density, check_support
 from densemble.likelihood.densities.classes import refuse_separation
+from densemble.likelihood.likelihood import Likelihood
 from densemble.likelihood.limits import build_limits
-from densemble.likelihood.model import Model
+from densemble.likelihood.model import Model, Parameter
 from densemble.likelihood.problem import Minimiser, Objective
 from densemble.likelihood.result import Fit, OtherOptimum
 from densemble.likelihood.rows import require
 from densemble.likelihood.sample import Sample
 from densemble.likelihood.solver import ConvergenceError, Solution
-from densemble.likelihood.terms import Likelihood
 from densemble.likelihood.uncertainty import Optimum, covariance_of, examine
 
 _SEARCH_ROWS = 2000
@@ -37,8 +37,29 @@ def fit_density(model: Model, sample: Sample, replicates: int = 0, seed: int = 0
     check_support(model, sample)
     with np.errstate(all="ignore"):
         if sample.trials is None:
-            return _Fitter(model, sample).fit(replicates, seed)
+            return _Fitter(_restarted(model, sample) if model.is_custom else model, sample).fit(
+                replicates, seed
+            )
         return _fit_counts(model, sample, replicates, seed)
+
+
+def _restarted(model: Model, sample: Sample) -> Model:
+    """A user's parameters take their scales from their starts, so move starts that are far off."""
+    for _ in range(3):
+        try:
+            fitter = _Fitter(model, sample.thinned(_SEARCH_ROWS // 10))
+        except InputError:
+            break  # the fit to all the rows names the fault, with its true row
+        with suppress(ConvergenceError):
+            fitter.minimise(fitter.objective, fitter.limits.start, steps=60)
+        best = fitter.objective.best
+        if best is None or (np.abs(best.z).max() < 100 and np.diag(best.hessian).max() < 1e4):
+            break
+        starts = zip(fitter.density.parameters, fitter.density.reported(best.z)[0], strict=True)
+        given = {name: model.parameters.get(name, Parameter()) for name in fitter.density.parameters}
+        moved = {name: given[name].model_copy(update={"start": start}) for name, start in starts}
+        model = model.model_copy(update={"parameters": model.parameters | moved})
+    return model
 
 
 def _fit_counts(model: Model, counts: Sample, replicates: int, seed: int) -> Fit:
@@ -65,6 +86,7 @@ class _Fitter:
         self.model, self.sample, self.repeats = model, sample, repeats
         self.density = build_density(model, sample)
         self.likelihood = Likelihood(model, self.density, sample)
+        self._sampled = self.likelihood.samples_each_row(sample)
         self._pose()
         self.events = float(
             np.count_nonzero(sample.weights) if repeats is None else repeats[sample.weights > 0].sum()
@@ -84,16 +106,13 @@ class _Fitter:
 
     def fit(self, replicates: int, seed: int) -> Fit:
         optimum, others = self._optima(seed)
-        if self.likelihood.sharpen(self.objective.terms, optimum.at.z):
-            self._pose()
-            optimum, others = self._optima(seed)
         density, objective, z = self.density, self.objective, optimum.at.z
         diagnostics.check_integrals(self.likelihood, self.sample, z)
         notes = list(diagnostics.notes_on(self.likelihood, self.sample, objective, optimum))
         if others:
             notes.append(
                 f"the likelihood has {len(others) + 1} optima or more; the next is lower by "
-                f"{others[0].log_likelihood_deficit:.3g} in log-likelihood, and the errors describe only the best"
+                f"{others[0].log_likelihood_deficit:.3g} in log-likelihood; the errors are those of the best"
             )
         values, slopes = density.reported(z)
         z_covariance = covariance_of(optimum, objective, self.minimise)
@@ -128,7 +147,7 @@ class _Fitter:
     def _optima(self, seed: int) -> tuple[Optimum, tuple[OtherOptimum, ...]]:
         may_separate = self.model.density == "binomial" and self.sample.is_exact
         try:
-            best, *rest = self._search(seed)
+            best, *rest = self._focused(self._search(seed))
             optimum = examine(self.objective, best.x, self.limits, self.density)
         except ConvergenceError:
             if may_separate:
@@ -149,37 +168,53 @@ class _Fitter:
     def _search(self, seed: int) -> list[Solution]:
         """Search on a small stand-in for the data, then settle each optimum on all of them."""
         model, rough = self.model, self._stand_in()
-        convex = self.density.convex and self.sample.is_exact and not (model.range or model.constraints)
+        simple = self.density.convex and (self.sample.is_exact or self._sampled)
         starts = [self.limits.start]
-        if model.search != "auto" or not convex:
+        if model.search != "auto" or model.range or model.constraints or not simple:
             count = 8 * len(self.limits.start) if model.is_custom or model.search != "auto" else 4
             starts.extend(search.scattered_starts(self.density, self.limits, count, seed))
         if model.search == "nested":
             starts.extend(search.nested_starts(rough, self.limits, seed))
         if rough is self.objective:
-            return search.local_optima(self.minimise, rough, self.density, starts)[:_MOST_OPTIMA]
+            return self._settled(starts)
         with suppress(ConvergenceError):
-            found = [each.x for each in search.local_optima(self.minimise, rough, self.density, starts)]
-            # A subsample may put an optimum on a limit, or at infinity, where all the data do not.
-            settled = search.local_optima(
-                self.minimise, self.objective, self.density, found[:_MOST_OPTIMA], True
-            )
+            found = search.local_optima(self.minimise, rough, self.density, starts)[:_MOST_OPTIMA]
+            settled = self._settled([each.x for each in found], nearby=True)
             if not examine(self.objective, settled[0].x, self.limits, self.density).at_bound.any():
                 return settled
             starts = [starts[0], *(each.x for each in settled)]
-        return search.local_optima(self.minimise, self.objective, self.density, starts[:_MOST_OPTIMA])
+        # A stand-in may put an optimum on a limit, or at infinity, where all the data do not.
+        return self._settled(starts[:_MOST_OPTIMA])
+
+    def _settled(self, starts: list[np.ndarray], nearby: bool = False) -> list[Solution]:
+        return search.local_optima(self.minimise, self.objective, self.density, starts, nearby)[:_MOST_OPTIMA]
+
+    def _focused(self, solutions: list[Solution]) -> list[Solution]:
+        """Move the integrals' nodes to where the fitted density lies, and fit again."""
+        for _ in range(5):
+            focus = self.objective.terms.refocus(solutions[0].x)
+            if focus is None:
+                return solutions
+            self.likelihood.focus = focus
+            self._pose()
+            solutions = self._settled(
+                [each.x.clip(self.limits.lower, self.limits.upper) for each in solutions]
+            )
+            if not self._sampled:
+                return solutions
+        raise ConvergenceError(
+            "the fit did not converge: in some direction the density is too narrow to measure through this "
+            "much uncertainty; fit the dimensions one by one, or use more rows"
+        )
 
     def _stand_in(self) -> Objective:
         if self.cells:
             values, shares = self.cells.points(self.cells.total)
             return Objective(self.likelihood.terms(Sample(values)), shares)
-        # Each row of vector posteriors costs as much as a hundred exact ones.
-        few = self.sample.thinned(_SEARCH_ROWS // (1 if self.objective.terms.chunk > 100 else 8))
-        return (
-            self.objective
-            if 2 * len(few) > len(self.sample)
-            else Objective(self.likelihood.terms(few), few.shares)
-        )
+        few = self.sample.thinned(_SEARCH_ROWS // 10 if self._sampled else _SEARCH_ROWS)
+        if 2 * len(few) > len(self.sample):
+            return self.objective
+        return Objective(self.likelihood.terms(few), few.shares)
 
     def _refuse_impossible_rows(self) -> None:
         possible = np.isfinite(self.objective.rows(self.limits.start)).all(axis=1) | (

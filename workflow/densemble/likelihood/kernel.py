@@ -17,28 +17,31 @@ class Kernel:
         upper = [hessian[int(i), int(j)] for i, j in zip(*triangle(self.unknowns), strict=True)]
         terms = casadi.densify(casadi.vertcat(log_density, gradient, *upper))
         self._function = casadi.Function("terms", [row, z], [terms], {"cse": True})
-        self._mapped: dict[int, Any] = {}
+        self._for_rows: dict[int, Any] = {}
 
     def __call__(self, rows: np.ndarray, z: np.ndarray) -> np.ndarray:
-        rows, count = np.ascontiguousarray(rows, np.float64), len(rows)
-        if count not in self._mapped:
-            mapped = self._function.map("rows", "serial", count, [1], [])
-            self._mapped[count] = (mapped, *mapped.buffer())
-        _, buffer, run = self._mapped[count]
-        z, terms = np.array(z, np.float64), np.empty((count, self._function.nnz_out(0)))
-        buffer.set_arg(0, memoryview(rows))
-        buffer.set_arg(1, memoryview(z))
-        buffer.set_res(0, memoryview(terms))
+        count = len(rows)
+        if count not in self._for_rows:
+            function = _on_columns(self._function, count)
+            self._for_rows[count] = (function, *function.buffer())
+        _, buffer, run = self._for_rows[count]
+        columns, z = np.array(rows.T, np.float64, order="C"), np.array(z, np.float64)
+        terms = np.empty((self._function.nnz_out(0), count))
+        buffer.set_arg(0, columns.data)
+        buffer.set_arg(1, z.data)
+        buffer.set_res(0, terms.data)
         run()
-        return terms
+        return terms.T
 
     def exponentiated(self, rows: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The terms of the density itself, which add in an integral; zero where it is not positive."""
         terms = self(rows, z)
-        density = np.exp(terms[:, :1])
+        density = np.exp(terms[:, 0])
         terms[:, 0] = 1
         terms[:, 1 + self.unknowns :] += self._products(terms)
-        return np.where(density > 0, terms * density, 0)
+        terms *= density[:, None]
+        terms[~(density > 0)] = 0
+        return terms
 
     def logarithm(self, integrals: np.ndarray) -> np.ndarray:
         """The inverse of `exponentiated`."""
@@ -49,7 +52,34 @@ class Kernel:
 
     def _products(self, terms: np.ndarray) -> np.ndarray:
         first, second = triangle(self.unknowns)
-        return terms[:, 1 + first] * terms[:, 1 + second]
+        return (terms.T[1 + first] * terms.T[1 + second]).T
+
+
+def _on_columns(function: casadi.Function, count: int) -> casadi.Function:
+    """The same function of a matrix with `count` rows, each operation running down a whole column.
+
+    That is several times faster than `map`, and what depends on z alone is computed once.
+    """
+    rows, z = casadi.MX.sym("rows", count, function.nnz_in(0)), casadi.MX.sym("z", function.nnz_in(1))
+    inputs = (casadi.horzsplit(rows), casadi.vertsplit(z))
+    work: dict[int, Any] = {}
+    outputs: dict[int, Any] = {}
+    for index in range(function.n_instructions()):
+        operation = function.instruction_id(index)
+        given, result = function.instruction_input(index), function.instruction_output(index)
+        if operation == casadi.OP_CALL:  # such as a user's interpolant
+            return casadi.Function("terms", [rows, z], [function.map(count)(rows.T, z).T])
+        if operation == casadi.OP_OUTPUT:
+            value = casadi.densify(work[given[0]])
+            outputs[result[1]] = casadi.repmat(value, count // value.size1(), 1)
+        elif operation == casadi.OP_INPUT:
+            work[result[0]] = inputs[given[0]][given[1]]
+        elif operation == casadi.OP_CONST:
+            work[result[0]] = casadi.MX(function.instruction_constant(index))
+        else:
+            apply: Any = casadi.MX.unary if len(given) == 1 else casadi.MX.binary
+            work[result[0]] = apply(operation, *(work[slot] for slot in given))
+    return casadi.Function("terms", [rows, z], [casadi.horzcat(*(outputs[key] for key in sorted(outputs)))])
 
 
 @cache

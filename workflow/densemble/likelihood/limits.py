@@ -35,11 +35,12 @@ class Limits:
     equalities: int
 
 
-def build_limits(model: Model, density: Density, resolution: float) -> Limits:
+def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
     """A bound on a parameter that is one unknown, scaled, stays a bound; any other becomes a constraint."""
     z, start = density.z, density.start.astype(np.float64)
     lower, upper = np.full(len(start), density.lower), np.full(len(start), density.upper)
-    lower[list(density.widths)] = resolution
+    if density.widths:
+        lower[list(density.widths)] = resolution / density.spread
     equal, above = [], []
     for name, given in model.parameters.items():
         parameter = _parameter(density, name)

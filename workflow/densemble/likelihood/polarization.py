@@ -25,7 +25,7 @@ from densemble.statistics.sandwich import sandwich
 if TYPE_CHECKING:
     from densemble.statistics.resampling import Resamples
 
-_SECTORS, _RINGS = 64, 10
+_SECTORS, _RINGS = 64, 20
 _MOMENTS = 6  # of 1, a, b, a², ab, b², where m = (a, b)
 
 
@@ -125,7 +125,7 @@ def cell_matrix(events: Events) -> sparse.csr_array:
     if events.lengths is not None:
         a, b, weight = a * events.lengths, b * events.lengths, weight * (events.lengths > 0)
         # Rings narrow towards |m| = 1, where the logarithm bends most.
-        depth = 1 - np.sqrt(np.maximum(1 - events.lengths, 0))
+        depth = 1 - np.maximum(1 - events.lengths, 0) ** 0.75
         cell += sectors * np.minimum(depth * rings, rings - 1).astype(np.int64)
     wa, wb = weight * a, weight * b
     values = np.stack([weight, wa, wb, wa * a, wa * b, wb * b], axis=1)

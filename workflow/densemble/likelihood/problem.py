@@ -29,6 +29,7 @@ class Objective:
         self.terms, self.shares, self.repeats = terms, shares, repeats
         self._squares = shares**2 if repeats is None else shares**2 / repeats
         self._last: Expansion | None = None
+        self.best: Expansion | None = None  # the lowest so far
 
     @property
     def effective_events(self) -> float:
@@ -45,6 +46,8 @@ class Objective:
         if self._last is None or (self._last.z != z).any():
             with np.errstate(all="ignore"):
                 self._last = self._expand(z.copy())
+            if self._last.value < (self.best.value if self.best else np.inf):
+                self.best = self._last
         return self._last
 
     def _expand(self, z: np.ndarray) -> Expansion:
@@ -75,6 +78,7 @@ class _Bridge(casadi.Callback):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.objective: Any = None
+        self.calls_left = 0
         self._sizes = (size, 1 + 2 * size + size * size)
         self.construct("objective")
 
@@ -87,7 +91,7 @@ class _Bridge(casadi.Callback):
     def has_jacobian(self) -> bool:
         return True
 
-    def get_jacobian(self, name: str, inputs: list[str], outputs: list[str], options: dict[str, Any]) -> Any:
+    def get_jacobian(self, name: str, inputs: Any, outputs: Any, options: Any) -> Any:
         symbols = [casadi.MX.sym("unused", size) for size in self._sizes]
         return casadi.Function(name, symbols, [casadi.MX(*self._sizes[::-1])], inputs, outputs, options)
 
@@ -95,8 +99,13 @@ class _Bridge(casadi.Callback):
         return True
 
     def eval_buffer(self, arguments: Any, results: Any) -> int:
-        at = self.objective(np.frombuffer(arguments[0]))
-        np.concatenate([[at.value], at.z, at.gradient, at.hessian.ravel()], out=np.frombuffer(results[0]))
+        outputs = np.frombuffer(results[0])
+        self.calls_left -= 1
+        if self.calls_left < 0:
+            outputs[:] = np.nan
+        else:
+            at = self.objective(np.frombuffer(arguments[0]))
+            np.concatenate([[at.value], at.z, at.gradient, at.hessian.ravel()], out=outputs)
         return 0
 
 
@@ -123,13 +132,26 @@ class Minimiser:
         start: np.ndarray,
         nearby: bool = False,
         fixed: dict[int, float] | None = None,
+        steps: int = 200,
     ) -> Solution:
-        """`nearby` says that `start` is the optimum of a similar objective; `fixed` holds some unknowns."""
+        """`nearby` says that `start` is the optimum of a similar objective; `fixed` holds some unknowns.
+
+        It gives up after the work of about so many `steps`, since a hopeless line search can take far more.
+        """
         lower, upper = self.limits.lower.copy(), self.limits.upper.copy()
         for index, value in (fixed or {}).items():
             lower[index] = upper[index] = value
-        self._bridge.objective = objective
+
+        def solve(nearby: bool, steps: int) -> Solution:
+            self._bridge.objective, self._bridge.calls_left = objective, 4 * steps
+            try:
+                return self._solvers[nearby].solve(start, np.empty(0), lower, upper)
+            except ConvergenceError:
+                if self._bridge.calls_left < 0:
+                    raise ConvergenceError(f"the fit did not converge in {steps} steps") from None
+                raise
+
         if nearby:
             with suppress(ConvergenceError):
-                return self._solvers[True].solve(start, np.empty(0), lower, upper)
-        return self._solvers[False].solve(start, np.empty(0), lower, upper)
+                return solve(True, 15)
+        return solve(False, steps)

@@ -1,5 +1,7 @@
 """Faults in one row of the data, which a reader of files can restate with its file and line."""
 
+from typing import Any
+
 import numpy as np
 
 from densemble.errors import InputError
@@ -14,7 +16,7 @@ class RowError(InputError):
         return f"row {self.row + 1}: {self.cause}"
 
 
-def require(good: np.ndarray, cause: str, values: np.ndarray | None = None) -> None:
+def require(good: Any, cause: str, values: np.ndarray | None = None) -> None:
     """Refuse the first row that is not all `good`. Its entry in `values` goes before the `cause`."""
     if not good.all():
         good = good.reshape(len(good), -1).all(axis=1)

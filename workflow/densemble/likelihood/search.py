@@ -66,9 +66,11 @@ def local_optima(
     found: list[Solution] = []
     failure = ConvergenceError("the fit did not converge: the likelihood is zero at every start")
     for start in starts:
+        # Once there is an answer, a start that wanders is not worth following far.
+        steps = 30 if found else 200
         if np.isfinite(objective(start).value):
             try:
-                found.append(minimise(objective, start, nearby))
+                found.append(minimise(objective, start, nearby, steps=steps))
             except ConvergenceError as error:
                 failure = ConvergenceError(
                     f"{error}; the density may not suit the data, or needs bounds or starts"

@@ -8,7 +8,7 @@ import numpy as np
 
 from densemble.errors import DensembleError
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "print_time": False,
     "show_eval_warnings": False,
     "calc_lam_p": False,
@@ -63,16 +63,16 @@ class Solver:
         problem = {"x": x, "p": casadi.vec(data), "f": objective}
         if constraints is not None:
             problem["g"] = constraints
-        self._ipopt = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS | (_NEARBY if nearby else {}))
+        self._ipopt: Any = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS | (_NEARBY if nearby else {}))
         # CasADi's ordinary call copies arrays number by number, which costs more than the fit.
         self._buffer, self._run = self._ipopt.buffer()
         self._inputs = {name: np.zeros(self._ipopt.nnz_in(name)) for name in self._ipopt.name_in()}
         self._outputs = {name: np.zeros(self._ipopt.nnz_out(name)) for name in ("x", "f")}
         self._inputs["ubg"][equalities:] = np.inf
         for name, values in self._inputs.items():
-            self._buffer.set_arg(self._ipopt.index_in(name), memoryview(values))
+            self._buffer.set_arg(self._ipopt.index_in(name), values.data)
         for name, values in self._outputs.items():
-            self._buffer.set_res(self._ipopt.index_out(name), memoryview(values))
+            self._buffer.set_res(self._ipopt.index_out(name), values.data)
 
     def solve(
         self, start: np.ndarray, data: np.ndarray, lower: Any = -np.inf, upper: Any = np.inf

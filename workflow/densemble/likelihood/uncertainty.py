@@ -79,7 +79,7 @@ def covariance_of(
     meat = free.T @ at.score_covariance @ free if robust else optimum.curvature / objective.effective_events
     covariance = free @ sandwich(optimum.curvature, meat) @ free.T
     for index in np.flatnonzero(optimum.at_bound):
-        shift = _profile_shift(optimum, objective, minimise, index)
+        shift = _profile_shift(optimum, objective, minimise, int(index))
         covariance += np.outer(shift, shift)
     if len(optimum.binding):
         _, strengths, directions = np.linalg.svd(

@@ -9,7 +9,7 @@ import numpy as np
 from densemble.likelihood.densities.density import centre_and_spread
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.likelihood.prior import TURN
-from densemble.likelihood.result import Fit
+from densemble.likelihood.result import Fit, with_error
 from densemble.likelihood.sample import Sample
 from densemble.plots.style import COLOURS, figure
 
@@ -31,8 +31,9 @@ def draw_fit(
             axes = _plane(drawing, fit, sample, names)
         else:
             axes = _histogram(drawing, fit, sample, model, names[0], degrees)
-        lines = [f"{name} = {fit[name][0]:.6g} ± {fit[name][1]:.2g}" for name in fit.names[:9]]
-        axes.legend(title="\n".join(lines), alignment="left")
+        lines = [f"{name} = {with_error(*fit[name], digits=2)}" for name in fit.names[:9]]
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(lines) > 3 else {}
+        axes.legend(title="\n".join(lines), alignment="left", **place)
 
 
 def _histogram(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str, degrees: bool) -> Any:
@@ -125,11 +126,9 @@ def _rates(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str) -> A
     if len(levels) > 30:
         levels = np.quantile(along, np.linspace(0, 1, 16)[:-1])
     group, weights = np.searchsorted(levels, along, "right") - 1, sample.shares
-    total, place, rate, squares = (
-        np.bincount(group, each)
-        for each in (weights * trials, weights * trials * along, weights * successes, weights**2 * trials)
-    )
-    total, place, rate, squares = (each[total > 0] for each in (total, place, rate, squares))
+    parts = (trials, trials * along, successes, weights * trials)
+    sums = np.array([np.bincount(group, weights * part) for part in parts], np.float64)
+    total, place, rate, squares = sums[:, sums[0] > 0]
     rate, events = rate / total, total**2 / squares
     # Wilson's interval, which is not empty at a rate of 0 or 1.
     middle = (rate * events + 0.5) / (events + 1)

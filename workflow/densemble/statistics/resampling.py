@@ -67,12 +67,13 @@ def _draw(keys: np.ndarray, draws: np.ndarray, first: int, last: int, counts: np
     # SplitMix64 can start anywhere in its stream, where seeding NumPy for each block would take longer than
     # the block's draws. Each number gives two events.
     step, half = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-    tally = np.empty(_BLOCK, np.int32)
+    # The padding keeps the rows from competing for the same places in the cache.
+    tallies = np.empty((len(keys), _BLOCK + 16), np.int32)
     for block in range(first, last):
         rows = counts[(block - first) * _BLOCK : (block - first + 1) * _BLOCK]
         length = np.uint64(len(rows))
-        for replicate in range(len(keys)):
-            tally[:] = 0
+        tallies[:] = 0
+        for replicate, tally in enumerate(tallies):
             state = keys[replicate] + (np.uint64(block) << half) * step
             for remaining in range(draws[replicate, block], 0, -2):
                 state += step
@@ -81,8 +82,9 @@ def _draw(keys: np.ndarray, draws: np.ndarray, first: int, last: int, counts: np
                 bits ^= bits >> np.uint64(31)
                 tally[((bits >> half) * length) >> half] += 1
                 tally[((bits & np.uint64(0xFFFFFFFF)) * length) >> half] += remaining > 1
-            for event in range(len(rows)):
-                rows[event, replicate] = tally[event]
+        for event in range(len(rows)):
+            for replicate in range(len(keys)):
+                rows[event, replicate] = tallies[replicate, event]
 
 
 @compiled()

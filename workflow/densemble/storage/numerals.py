@@ -62,13 +62,13 @@ def _decimal_mark(cells: pa.Array, separator: str, file_marks: set[str]) -> str:
     misfits = {mark: _first(cells, form, matching=False) for mark, form in _FORMS.items()}
     fitting = [mark for mark, index in misfits.items() if index is None]
     if not fitting:
-        index = max(index for index in misfits.values() if index is not None)
-        cell = cells[index].as_py()
+        row = max(index for index in misfits.values() if index is not None)
+        cell = cells[row].as_py()
         if cell.lower() in MISSING:
-            raise NumeralError(index, "the value is missing; fill it in or delete the row")
+            raise NumeralError(row, "the value is missing; fill it in or delete the row")
         if possible_marks(cell):
-            raise NumeralError(index, f"{cell!r} has another decimal mark than the rows above; use one only")
-        raise NumeralError(index, f"{cell!r} is not a number; correct it or delete the row")
+            raise NumeralError(row, f"{cell!r} has another decimal mark than the rows above; use one only")
+        raise NumeralError(row, f"{cell!r} is not a number; correct it or delete the row")
     # A cell such as 1,234 is a thousand or so under one mark, and about one under the other.
     index = _first(cells, r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$")
     if index is None:

@@ -1,6 +1,7 @@
 """The one reader and writer of users' tables: Parquet, CSV, TSV and ROOT trees."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ from densemble.storage.parquet import open_parquet, stamp_of, write_columns
 
 TABLE = Format("tables", 1)
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_FORMULA = r"^(\s*([=@]|[-+].*[^\d.])|[\t\r])"
 _MISSING = "the value is missing; fill it in or delete the row"
 
 
@@ -203,20 +205,32 @@ def write_table(
 ) -> None:
     """Write Parquet, CSV or TSV according to the name's ending. Only Parquet keeps provenance and units."""
     check_table_name(path)
+    arrays = {name: _arrow(values) for name, values in columns.items()}
     if path.suffix.lower() == ".parquet":
-        write_columns(path, columns, TABLE, provenance or {}, units)
+        write_columns(path, arrays, TABLE, provenance or {}, units)
         return
-    cells = [_inert(pa.array(values, from_pandas=True)) for values in columns.values()]
-    table = pa.table(cells, names=_inert(pa.array(list(columns), pa.string())).to_pylist())
+    names = [re.sub(_FORMULA, r"'\1", name, count=1) for name in arrays]
+    table = pa.Table.from_arrays([_inert(array) for array in arrays.values()], names)
     with atomic_path(path) as partial:
         options = pyarrow.csv.WriteOptions(delimiter=_SEPARATORS[path.suffix.lower()])
         pyarrow.csv.write_csv(table, partial, options)
 
 
+def _arrow(values: Any) -> pa.Array:
+    """NaN becomes a gap. Finite numbers take a way round `pa.array`, which imports pandas."""
+    if (
+        isinstance(values, np.ndarray)
+        and values.dtype == np.float64
+        and values.ndim == 1
+        and np.isfinite(values).all()
+    ):
+        return pa.Array.from_buffers(
+            pa.float64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values))]
+        )
+    array = pa.array(values, from_pandas=True)
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
 def _inert(column: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if not _is_text(column):
-        return column
-    return pc.replace_substring_regex(column, r"^(\s*([=@]|[-+].*[^\d.])|[\t\r])", r"'\1", max_replacements=1)
+    return pc.replace_substring_regex(column, _FORMULA, r"'\1") if _is_text(column) else column

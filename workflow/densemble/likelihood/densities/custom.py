@@ -32,7 +32,7 @@ def custom(model: Model, sample: Sample) -> Density:
     x = casadi.SX.sym("x", len(model.covariates))
     keywords = {name: z[index] for index, name in enumerate(names)}
     keywords |= {name: x[index] for index, name in enumerate(model.covariates)}
-    log_density = casadi.log(_traced(function, y, keywords, model.density))
+    log_density = _logarithm(_traced(function, y, keywords, model.density))
     for index, name in enumerate(names):
         if not casadi.depends_on(log_density, z[index]):
             raise InputError(f"{model.density}: the density does not depend on {name!r}")
@@ -41,7 +41,7 @@ def custom(model: Model, sample: Sample) -> Density:
     few = sample.thinned(200)
     scores = np.abs(score.map(len(few))(few.values.T, few.covariates.T, origin).full())
     typical = np.nan_to_num(scores, posinf=0).mean(axis=1)
-    unit = 1 / np.maximum(typical, 0.01 / reach)
+    unit = 1 / np.maximum(typical, 0.01 / np.maximum(reach, 1))
     natural = origin + unit * z
     return Density(
         z,
@@ -68,6 +68,24 @@ def _start_and_reach(model: Model, argument: inspect.Parameter) -> tuple[float, 
             "or a start, or both bounds; if it is a column, list it among the covariates"
         )
     return start, upper - lower if 0 < upper - lower < np.inf else abs(start) or 1.0
+
+
+def _logarithm(density: Any) -> Any:
+    exponent, rest = _factors(density)
+    return exponent + casadi.log(rest)
+
+
+def _factors(density: Any) -> tuple[Any, Any]:
+    """(a, b) such that the density is eᵃ b, so that its logarithm does not underflow in the tails."""
+    if density.is_op(casadi.OP_EXP):
+        return density.dep(0), casadi.SX(1)
+    if density.is_op(casadi.OP_IF_ELSE_ZERO):
+        exponent, rest = _factors(density.dep(1))
+        return exponent, casadi.if_else(density.dep(0), rest, 0)
+    if density.is_op(casadi.OP_MUL) or density.is_op(casadi.OP_DIV):
+        (a, b), (c, d) = _factors(density.dep(0)), _factors(density.dep(1))
+        return (a + c, b * d) if density.is_op(casadi.OP_MUL) else (a - c, b / d)
+    return 0, density
 
 
 def _traced(function: Callable[..., Any], y: Any, keywords: dict[str, Any], name: str) -> Any:

@@ -1,0 +1,81 @@
+"""A weighted Cauchy fit of a million rows with 200 bootstrap replicates, against SciPy and iminuit.
+
+The peers get analytic gradients, start from the fit to all rows, see only the rows that a replicate drew, and
+are not charged for the drawing.
+"""
+
+import numpy as np
+from iminuit import Minuit
+from scipy.optimize import minimize
+
+from benchmarks._timing import time_call
+from densemble.likelihood.fit import fit_density
+from densemble.likelihood.model import Model
+from densemble.likelihood.sample import Sample
+from densemble.statistics.resampling import Resamples
+
+ROWS, REPLICATES = 1_000_000, 200
+
+
+class Cauchy:
+    def __init__(self, values, weights):
+        self.values, self.weights, self.total = values, weights, weights.sum()
+
+    def both(self, parameters):
+        location, scale = parameters
+        residual = self.values - location
+        squared = residual * residual
+        squared += scale * scale
+        pull = self.weights / squared
+        gradient = np.array([-2 * pull @ residual, 2 * scale * pull.sum() - self.total / scale])
+        return self.weights @ np.log(squared, out=squared) - self.total * np.log(scale), gradient
+
+    def value(self, parameters):
+        squared = self.values - parameters[0]
+        squared *= squared
+        squared += parameters[1] ** 2
+        return self.weights @ np.log(squared, out=squared) - self.total * np.log(parameters[1])
+
+
+def by_scipy(cauchy, start):
+    def mean(parameters):
+        value, gradient = cauchy.both(parameters)
+        return value / cauchy.total, gradient / cauchy.total
+
+    return minimize(
+        mean,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(None, None), (1e-6, None)],
+        tol=1e-12,
+        options={"gtol": 1e-6},
+    ).x
+
+
+def by_iminuit(cauchy, start):
+    minuit = Minuit(cauchy.value, start, grad=lambda parameters: cauchy.both(parameters)[1])
+    minuit.errordef, minuit.errors, minuit.strategy = Minuit.LIKELIHOOD, [0.005, 0.005], 0
+    return np.array(minuit.migrad().values)
+
+
+def run():
+    rng = np.random.default_rng(0)
+    sample = Sample(91 + 2.5 * rng.standard_cauchy(ROWS), rng.uniform(0.2, 1, ROWS))
+    model = Model(density="cauchy")
+    fit_density(model, sample.thinned(5000), replicates=2)
+    ours = time_call(lambda: fit_density(model, sample, REPLICATES, seed=1))
+    timings = {by_scipy: [], by_iminuit: []}
+    for index in range(REPLICATES):
+        counts = Resamples(ROWS, [index], seed=1).counts()[0]
+        cauchy = Cauchy(sample.values[counts > 0, 0], (counts * sample.weights)[counts > 0])
+        for peer, taken in timings.items():
+            taken.append(time_call(lambda peer=peer, cauchy=cauchy: peer(cauchy, ours.result.values)))
+    rows = [{"fitter": "densemble", "CPU s": ours.cpu}]
+    for name, taken in zip(("scipy L-BFGS-B", "iminuit"), timings.values(), strict=True):
+        seconds = sum(timing.cpu for timing in taken)
+        difference = np.abs(ours.result.replicates - [timing.result for timing in taken]).max()
+        rows.append(
+            {"fitter": name, "CPU s": seconds, "ratio": seconds / ours.cpu, "largest difference": difference}
+        )
+    return rows
