@@ -1,7 +1,7 @@
 """A weighted Cauchy fit of a million rows with 200 bootstrap replicates, against SciPy and iminuit.
 
-The peers get analytic gradients, start from the fit to all rows, see only the rows that a replicate drew, and
-are not charged for the drawing.
+The peers get analytic gradients, start from the fit to all rows, and see only the rows that a replicate drew,
+once each, with their counts. Their time is given with and without the drawing; densemble's includes it.
 """
 
 import numpy as np
@@ -59,23 +59,38 @@ def by_iminuit(cauchy, start):
     return np.array(minuit.migrad().values)
 
 
+def resampled(sample, counts):
+    drawn = np.flatnonzero(counts)
+    return Cauchy(sample.values[:, 0].take(drawn), (counts * sample.weights).take(drawn))
+
+
 def run():
     rng = np.random.default_rng(0)
     sample = Sample(91 + 2.5 * rng.standard_cauchy(ROWS), rng.uniform(0.2, 1, ROWS))
     model = Model(density="cauchy")
     fit_density(model, sample.thinned(5000), replicates=2)
     ours = time_call(lambda: fit_density(model, sample, REPLICATES, seed=1))
-    timings = {by_scipy: [], by_iminuit: []}
+    timings, drawing = {by_scipy: [], by_iminuit: []}, 0.0
     for index in range(REPLICATES):
-        counts = Resamples(ROWS, [index], seed=1).counts()[0]
-        cauchy = Cauchy(sample.values[counts > 0, 0], (counts * sample.weights)[counts > 0])
+        # NumPy's drawing is what is timed, but the fits take densemble's resamples, to compare the answers.
+        drawing += time_call(
+            lambda: resampled(sample, np.bincount(rng.integers(0, ROWS, ROWS), minlength=ROWS))
+        ).cpu
+        cauchy = resampled(sample, Resamples(ROWS, [index], seed=1).counts()[0])
         for peer, taken in timings.items():
             taken.append(time_call(lambda peer=peer, cauchy=cauchy: peer(cauchy, ours.result.values)))
     rows = [{"fitter": "densemble", "CPU s": ours.cpu}]
     for name, taken in zip(("scipy L-BFGS-B", "iminuit"), timings.values(), strict=True):
-        seconds = sum(timing.cpu for timing in taken)
-        difference = np.abs(ours.result.replicates - [timing.result for timing in taken]).max()
+        fitting = sum(timing.cpu for timing in taken)
         rows.append(
-            {"fitter": name, "CPU s": seconds, "ratio": seconds / ours.cpu, "largest difference": difference}
+            {
+                "fitter": name,
+                "CPU s": fitting + drawing,
+                "ratio": (fitting + drawing) / ours.cpu,
+                "ratio, peer's drawing free": fitting / ours.cpu,
+                "largest difference": np.abs(
+                    ours.result.replicates - [timing.result for timing in taken]
+                ).max(),
+            }
         )
     return rows

@@ -1,6 +1,5 @@
 """The weighted mean of the rows' −log likelihood, and its minimisation by Ipopt."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,11 +119,9 @@ class Minimiser:
         )
         step = z - origin
         taylor = value + casadi.dot(gradient, step) + casadi.bilin(hessian.reshape((size, size)), step) / 2
-        constraints = limits.constraints(z) if limits.constraints.nnz_out(0) else None
-        self._solvers = {
-            nearby: Solver(z, casadi.MX.sym("data", 0), taylor, constraints, limits.equalities, nearby)
-            for nearby in (False, True)
-        }
+        self._constrained = limits.constraints.nnz_out(0) > 0
+        constraints = limits.constraints(z) if self._constrained else None
+        self._solver = Solver(z, casadi.MX.sym("data", 0), taylor, constraints, limits.equalities)
 
     def __call__(
         self,
@@ -141,17 +138,36 @@ class Minimiser:
         lower, upper = self.limits.lower.copy(), self.limits.upper.copy()
         for index, value in (fixed or {}).items():
             lower[index] = upper[index] = value
+        if nearby and not self.limits.equalities and (found := self._newton(objective, start, lower, upper)):
+            return found
+        self._bridge.objective, self._bridge.calls_left = objective, 4 * steps
+        try:
+            return self._solver.solve(start, np.empty(0), lower, upper)
+        except ConvergenceError:
+            if self._bridge.calls_left < 0:
+                raise ConvergenceError(f"the fit did not converge in {steps} steps") from None
+            raise
 
-        def solve(nearby: bool, steps: int) -> Solution:
-            self._bridge.objective, self._bridge.calls_left = objective, 4 * steps
-            try:
-                return self._solvers[nearby].solve(start, np.empty(0), lower, upper)
-            except ConvergenceError:
-                if self._bridge.calls_left < 0:
-                    raise ConvergenceError(f"the fit did not converge in {steps} steps") from None
-                raise
-
-        if nearby:
-            with suppress(ConvergenceError):
-                return solve(True, 15)
-        return solve(False, steps)
+    def _newton(
+        self, objective: Objective, start: np.ndarray, lower: np.ndarray, upper: np.ndarray
+    ) -> Solution | None:
+        """Near an optimum clear of the limits, plain steps need half the passes that a barrier does."""
+        z, free, previous = start.clip(lower, upper), np.flatnonzero(lower < upper), np.inf
+        for _ in range(8):
+            at = objective(z)
+            if not at.value <= previous + 1e-13:
+                return None
+            strengths, directions = np.linalg.eigh(at.hessian[free][:, free])
+            if (strengths <= 0).any():
+                return None
+            step = directions @ (at.gradient[free] @ directions / strengths)
+            size, previous = np.abs(step).max(initial=0), at.value
+            # Moving by less than this would only cost the caller another pass over the rows.
+            if size > 1e-8:
+                z[free] -= step
+            if (z < lower).any() or (z > upper).any():
+                return None
+            if size < 1e-5:  # what is left is about its square
+                feasible = not self._constrained or (self.limits.constraints(z).full() >= 0).all()
+                return Solution(z, at.value) if feasible else None
+        return None

@@ -1,6 +1,7 @@
 """The data of a fit."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class Sample:
     def is_exact(self) -> bool:
         return self.noise is None and self.posteriors is None
 
-    @property
+    @cached_property
     def shares(self) -> np.ndarray:
         """The weights, adding to 1."""
         relative = self.weights / self.weights.max()

@@ -30,7 +30,6 @@ _OPTIONS: dict[str, Any] = {
     "ipopt.mumps_pivot_order": 0,
     "ipopt.mumps_mem_percent": 100,
 }
-_NEARBY = {"ipopt.mu_init": 1e-11, "ipopt.bound_mult_init_method": "mu-based", "ipopt.max_iter": 30}
 
 
 class ConvergenceError(DensembleError):
@@ -46,25 +45,19 @@ class Solution:
 class Solver:
     """Minimises `objective` over the symbols `x`, given values for `data`, with `constraints` ≥ 0.
 
-    The first `equalities` constraints are = 0. `nearby` skips the barrier's path, for starts that are close
-    to the optimum and clear of all limits. The tolerances are absolute, so scale the objective and the
+    The first `equalities` constraints are = 0. The tolerances are absolute, so scale the objective and the
     unknowns to about 1. Not for use by two threads at once.
     """
 
     def __init__(
-        self,
-        x: Any,
-        data: Any,
-        objective: Any,
-        constraints: Any = None,
-        equalities: int = 0,
-        nearby: bool = False,
+        self, x: Any, data: Any, objective: Any, constraints: Any = None, equalities: int = 0
     ) -> None:
         problem = {"x": x, "p": casadi.vec(data), "f": objective}
         if constraints is not None:
             problem["g"] = constraints
-        self._ipopt: Any = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS | (_NEARBY if nearby else {}))
+        self._ipopt = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS)
         # CasADi's ordinary call copies arrays number by number, which costs more than the fit.
+        self._buffer: Any
         self._buffer, self._run = self._ipopt.buffer()
         self._inputs = {name: np.zeros(self._ipopt.nnz_in(name)) for name in self._ipopt.name_in()}
         self._outputs = {name: np.zeros(self._ipopt.nnz_out(name)) for name in ("x", "f")}

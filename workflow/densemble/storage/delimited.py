@@ -195,10 +195,11 @@ def _is_split(rows: list[_Row], separator: str) -> bool:
     """Whether `separator` parts the data into columns, and is not just in a title or in decimal commas."""
     data = [row for row in rows if row.numeric or possible_marks(row.cells[-1].rpartition(",")[2])] or rows
     split = [row for row in data if len(row.cells) > 1]
-    if separator == "," and all(possible_marks(",".join(row.cells)) for row in split if row.numeric):
-        text = [row for row in rows if row.line < data[0].line]
-        return not text or len(text[-1].cells) > 1
-    return 2 * len(split) >= len(data)
+    above = [row for row in rows if row.line < data[0].line]
+    header_is_split = not above or len(above[-1].cells) > 1
+    if separator != ",":
+        return header_is_split and 2 * len(split) >= len(data)
+    return header_is_split or not all(possible_marks(",".join(row.cells)) for row in split if row.numeric)
 
 
 def _labels(row: _Row, data: _Row) -> bool:
