@@ -114,9 +114,7 @@ class _Climber:
                 labels
             ]
         most = min(most or search.validation_points, search.validation_points)
-        return HeldOutLikelihood(
-            sample, labels, leaves, sample.steps * by_groups, search.gamma, search.floor, most
-        )
+        return HeldOutLikelihood(sample, labels, leaves, by_groups, search.gamma, search.floor, most)
 
     def scan(self, likelihood: HeldOutLikelihood) -> np.ndarray:
         """The best multiple of the reference bandwidths: the likelihood can have several maxima."""

@@ -60,7 +60,7 @@ class ClaraKDE(Estimator):
         """Fit to an array with a row for each point, a data frame, or a mapping of names to columns."""
         if not 0 <= self.gamma <= MAX_GAMMA:
             raise InputError(f"gamma is {self.gamma}; it must be from 0 to {MAX_GAMMA}")
-        keys = list(X.keys()) if np.ndim(X) != 1 and hasattr(X, "keys") else None
+        keys = _column_names(X)
         points = as_points(np.column_stack([X[key] for key in keys]) if keys else X, "the sample")
         if not 1 <= points.shape[1] <= MAX_DIMENSIONS:
             raise InputError(f"{points.shape[1]} columns are beyond the limits; use 1 to {MAX_DIMENSIONS}")
@@ -82,8 +82,12 @@ class ClaraKDE(Estimator):
 
     def density(self, X: Any) -> np.ndarray:
         """The density at each point; 0 beyond a wall."""
-        if np.ndim(X) != 1 and hasattr(X, "keys") and all(column in X for column in self.columns_):
-            X = np.column_stack([X[column] for column in self.columns_])
+        if names := _column_names(X):
+            if any(isinstance(column, str) for column in self.columns_):
+                if missing := [column for column in self.columns_ if column not in names]:
+                    raise InputError(f"the evaluation points have no column {missing[0]!r}")
+                names = self.columns_
+            X = np.column_stack([X[name] for name in names])
         points = as_points(X, "the evaluation points", self.n_features_in_)
         inside = np.all([axis.contains(x) for axis, x in zip(self.axes_, points.T, strict=True)], axis=0)
         density = np.zeros(len(points))
@@ -252,6 +256,10 @@ class ClaraKDE(Estimator):
                 )
         self.bandwidth_ = widths[0] if len(widths) == 1 else np.exp(np.log(widths).mean(axis=0))
         self.local_bandwidths_ = widths
+
+
+def _column_names(X: Any) -> list[Column]:
+    return list(X) if isinstance(X, Mapping) else list(getattr(X, "columns", ()))
 
 
 def _interval(limits: tuple[float | None, float | None], column: Column) -> tuple[float, float]:

@@ -7,12 +7,16 @@ from densemble.kde.sample import StandardSample
 from densemble.kde.sums import Kernels
 from densemble.kde.tree import build_tree
 
+_ALIASES = np.arange(1, 31)
+# Beyond this argument, the kernel's Fourier transform is negligible.
+_LAST_ALIAS = 2000
+
 
 class HeldOutLikelihood:
     """The mean of log[(1 − ε) p_−i + ε q] as a function of log h, which has a row for each leaf.
 
-    p_−i leaves out every point with the label of point i. If that empties a whole site of the rounding
-    lattice, `steps` is the lattice, and the kernel's mass on that site is made up for.
+    p_−i leaves out every point with the label of point i. Rounded points lie on a lattice, so it is divided
+    by the kernel's sum over the lattice's sites: all of them, or with `by_groups` all but the point's own.
     """
 
     def __init__(
@@ -20,18 +24,18 @@ class HeldOutLikelihood:
         sample: StandardSample,
         labels: np.ndarray,
         leaves: np.ndarray,
-        steps: np.ndarray,
+        by_groups: bool,
         gamma: float,
         floor: float,
         most_points: int,
     ) -> None:
-        points, weights, unit = sample.points, sample.weights, np.ones(len(steps))
-        self._axes, self._steps, self._gamma = sample.axes, steps, gamma
+        points, weights, unit = sample.points, sample.weights, np.ones(len(sample.axes))
+        self._axes, self._steps, self._by_groups, self._gamma = sample.axes, sample.steps, by_groups, gamma
         members = [leaves == leaf for leaf in range(leaves.max() + 1)]
         self._kernels = [Kernels.of(points[rows], weights[rows], labels[rows], unit) for rows in members]
         rows, shares = _representatives(sample, most_points)
         self._places = build_tree(points[rows], unit)
-        rows, self._shares = rows[self._places.order], shares[self._places.order]
+        rows, self._shares = rows[self._places.order], shares[self._places.order] / shares.sum()
         self._labels, self._leaves = labels[rows], leaves[rows]
         others = weights.sum() - np.bincount(labels, weights)[self._labels]
         self._scale = (1 - floor) / others
@@ -49,33 +53,51 @@ class HeldOutLikelihood:
             kernels.sum_at(self._places, self._labels, width, self._axes, self._gamma, gradient)
             for kernels, width in zip(self._kernels, widths, strict=True)
         ]
-        hole = np.prod(kernel.peak(self._gamma) * self._steps / widths, axis=1)[self._leaves]
-        scale = self._scale / (1 - hole)
+        mass, mass_slopes = self._lattice_mass(widths)
+        scale = self._scale / mass[self._leaves]
         estimate = scale * sum(sums for sums, _ in parts)
         density = estimate + self._floor
-        pull = self._shares / density
+        value, pull = float(self._shares @ np.log(density)), self._shares / density
+        if not gradient:
+            return value, np.empty(0)
         slopes = np.array([(pull * scale) @ slopes for _, slopes in parts])
-        slopes -= np.bincount(self._leaves, pull * estimate * hole / (1 - hole), len(widths))[:, None]
-        return float(self._shares @ np.log(density)), slopes.ravel()
+        slopes -= (np.bincount(self._leaves, pull * estimate, len(widths)) / mass)[:, None] * mass_slopes
+        return value, slopes.ravel()
+
+    def _lattice_mass(self, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each leaf's kernel summed over the lattice (by Poisson's formula), and its derivatives by log h."""
+        t = 2 * np.pi * (widths / np.maximum(self._steps, 1e-30))[..., None] * _ALIASES
+        t, counted = np.minimum(t, _LAST_ALIAS), t < _LAST_ALIAS
+        sums = 1 + 2 * np.sum(kernel.damping(t, self._gamma), axis=-1, where=counted)
+        slopes = -2 * np.sum(t**2 * kernel.damping(t, self._gamma + 1), axis=-1, where=counted)
+        whole = sums.prod(axis=1)
+        own = self._by_groups * np.prod(kernel.peak(self._gamma) * self._steps / widths, axis=1)
+        return whole - own, whole[:, None] * slopes / (2 * self._gamma + 3) / sums + own[:, None]
 
 
 def _representatives(sample: StandardSample, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to score and their shares: all, or some taken at even steps of weight through a tree.
+    """The rows to score and their weights: all of them, or an unbiased selection with little noise.
 
-    Neighbours in the tree are neighbours in space, so this is much closer to the full sum than a random draw.
+    Rows are taken at even steps through a tree, whose neighbours are neighbours in space. Sparse regions,
+    where a point's score is noisiest, are taken more densely and weighted down.
     """
     if len(sample.points) <= most:
-        return np.arange(len(sample.points)), sample.weights / sample.weights.sum()
-    order = build_tree(sample.points, np.ones(len(sample.axes))).order
-    cumulative = np.cumsum(sample.weights[order])
-    picks = np.searchsorted(cumulative, (np.arange(most) + 0.5) * cumulative[-1] / most)
-    rows, counts = np.unique(order[picks], return_counts=True)
-    return rows, counts / most
+        return np.arange(len(sample.points)), sample.weights
+    tree = build_tree(sample.points, np.ones(len(sample.axes)), leaf_size=16)
+    leaves = np.flatnonzero(tree.child == 0)
+    leaves = leaves[np.argsort(tree.start[leaves])]
+    counts = tree.stop[leaves] - tree.start[leaves]
+    volumes = np.clip(tree.high[leaves] - tree.low[leaves], 1e-3, 2).prod(axis=1)
+    weights = sample.weights[tree.order]
+    chances = weights * np.repeat(np.sqrt(volumes / counts), counts)
+    chances = np.minimum(chances * most / chances.sum(), 1)
+    taken = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
+    return tree.order[taken], weights[taken] / chances[taken]
 
 
 def _broad_density(sample: StandardSample, points: np.ndarray) -> np.ndarray:
-    """Flat on periodic axes and Cauchy on the others; never quite 0, however far an outlier lies."""
+    """Flat on periodic axes and Cauchy on the others; never 0, however far an outlier lies."""
     density = np.ones(len(points))
     for axis, values in zip(sample.axes, points.T, strict=True):
         density /= axis.repeat if axis.periodic else np.pi * (1 + np.clip(values, -1e4, 1e4) ** 2)
-    return density + np.finfo(float).tiny
+    return density

@@ -13,6 +13,7 @@ from densemble.statistics.sums import effective_events
 _QUARTILE_RANGE_PER_SIGMA = 1.349
 # Values that differ only by the rounding of a subtraction or a change of units are ties.
 _DECIMALS = 9
+_FAR = 1e100
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def standardise(points: np.ndarray, weights: np.ndarray, axes: Sequence[Axis]) -
     centre, spread = np.transpose(
         [centre_and_spread(column, weights, axis) for column, axis in zip(points[used].T, axes, strict=True)]
     )
-    points = np.round((points[used] - centre) / spread, _DECIMALS)
+    points = np.round(np.clip((points[used] - centre) / spread, -_FAR, _FAR), _DECIMALS)
     order = np.lexsort((weights, *points.T))
     points, weights = points[order], weights[order]
     groups = np.concatenate([[0], np.cumsum((points[1:] != points[:-1]).any(axis=1))])

@@ -20,7 +20,7 @@ from densemble.parallel import ordered_map
 
 MAX_REPEATS = 10
 _MAX_IMAGES = 4 * MAX_REPEATS + 8
-_BATCH = 512
+_BATCH = 192
 _LEAVES_PER_TASK = 16
 _VECTORISE = {"reassoc", "contract", "nsz"}
 _TINY = 1e-300
@@ -36,11 +36,13 @@ class _Shape(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    """Gathered kernels, with a row for each axis, and room to work in."""
+    """Gathered kernels, with a row for each axis, the box that they reach, and room to work in."""
 
     centres: np.ndarray
     weights: np.ndarray
     labels: np.ndarray
+    box: np.ndarray
+    kept: np.ndarray
     values: np.ndarray
     factors: np.ndarray
     images: np.ndarray
@@ -89,6 +91,8 @@ class Kernels:
                 np.empty((len(axes), room)),
                 np.empty(room),
                 np.empty(room, dtype=np.int64),
+                np.empty((2, len(axes))),
+                np.empty(LEAF_SIZE, dtype=np.uint64),
                 np.empty(room),
                 np.empty((len(axes), room)),
                 np.empty((len(axes), _MAX_IMAGES)),
@@ -128,14 +132,20 @@ def _add_leaves(
     slopes: np.ndarray,
 ) -> None:
     points, _, start, stop, child, low, high = tree
-    half_width, period = shape.half_width, shape.period
-    leaf_low, leaf_high, centres = places.low, places.high, batch.centres
+    centres, kept_weights, kept_labels, box, kept = (
+        batch.centres,
+        batch.weights,
+        batch.labels,
+        batch.box,
+        batch.kept,
+    )
+    half_width, period, leaf_low, leaf_high = shape.half_width, shape.period, places.low, places.high
     for leaf in leaves:
         pending[0] = 0
         waiting, count = 1, 0
         while waiting:
             waiting -= 1
-            node = pending[waiting]
+            node = np.uint64(pending[waiting])
             near = True
             for d in range(len(half_width)):
                 reach = leaf_low[leaf, d] - half_width[d], leaf_high[leaf, d] + half_width[d]
@@ -144,17 +154,31 @@ def _add_leaves(
                 pending[waiting], pending[waiting + 1] = child[node], child[node] + 1
                 waiting += 2
             elif near:
-                for row in range(start[node], stop[node]):
-                    near = True
+                found = stop[node] - start[node]
+                for k in range(found):
+                    kept[k] = start[node] + k
+                for d in range(len(half_width)):
+                    reach = leaf_low[leaf, d] - half_width[d], leaf_high[leaf, d] + half_width[d]
+                    if low[node, d] < reach[0] or high[node, d] > reach[1]:
+                        tried, found = found, 0
+                        for k in range(tried):
+                            row = kept[np.uint64(found)] = kept[k]
+                            found += _reaches(points[row, d], points[row, d], reach[0], reach[1], period[d])
+                if not count:
                     for d in range(len(half_width)):
-                        centre = centres[d, count] = points[row, d]
-                        reach = leaf_low[leaf, d] - half_width[d], leaf_high[leaf, d] + half_width[d]
-                        near &= _reaches(centre, centre, reach[0], reach[1], period[d])
-                    batch.weights[count], batch.labels[count] = weights[row], labels[row]
-                    count += near
+                        box[0, d], box[1, d] = np.inf, -np.inf
+                for d in range(len(half_width) if found else 0):
+                    box[0, d] = min(box[0, d], low[node, d] - half_width[d])
+                    box[1, d] = max(box[1, d], high[node, d] + half_width[d])
+                for k in range(found):
+                    row, slot = kept[k], np.uint64(count + k)
+                    kept_weights[slot], kept_labels[slot] = weights[row], labels[row]
+                    for d in range(len(half_width)):
+                        centres[d, slot] = points[row, d]
+                count += found
             if count >= _BATCH or (count and not waiting):
                 rows = places.start[leaf], places.stop[leaf]
-                _add_batch(batch, count, low, high, places.points, left_out, rows, shape, power, sums, slopes)
+                _add_batch(batch, count, places.points, left_out, rows, shape, power, sums, slopes)
                 count = 0
 
 
@@ -178,8 +202,6 @@ def _raised(base: float, power: float | None) -> float:
 def _add_batch(
     batch: _Batch,
     count: int,
-    low: np.ndarray,
-    high: np.ndarray,
     places: np.ndarray,
     left_out: np.ndarray,
     rows: tuple[int, int],
@@ -188,25 +210,31 @@ def _add_batch(
     sums: np.ndarray,
     slopes: np.ndarray,
 ) -> None:
-    centres, weights, labels, values, factors, images, image_counts = batch
+    centres, weights, labels, box, _, values, factors, images, image_counts = batch
     half_width, _, repeat, wall = shape
-    for row in range(rows[0], rows[1]):
-        label = left_out[row]
-        for j in range(count):
-            values[j] = weights[j] * (labels[j] != label)
+    found = 0
+    for row in range(np.uint64(rows[0]), np.uint64(rows[1])):
+        # The kernel is symmetric, so the images of the place stand for those of all the kernels.
         for d in range(len(half_width)):
-            # The kernel is symmetric, so the images of the place stand for those of all the kernels.
-            found, inverse = 0, 1 / half_width[d]
-            lowest, highest = low[0, d] - half_width[d], high[0, d] + half_width[d]
+            found = 0
             for side in range(1 + (wall[d] < np.inf)):
                 image = 2 * wall[d] - places[row, d] if side else places[row, d]
                 if repeat[d] < np.inf:
-                    image += repeat[d] * np.ceil((lowest - image) / repeat[d])
-                while lowest <= image <= highest:
+                    image += repeat[d] * np.ceil((box[0, d] - image) / repeat[d])
+                while box[0, d] <= image <= box[1, d]:
                     images[d, found] = image
                     found += 1
                     image += repeat[d]
             image_counts[d] = found
+            if not found:
+                break
+        if not found:
+            continue
+        label = left_out[row]
+        for j in range(count):
+            values[j] = weights[j] if labels[j] != label else 0.0
+        for d in range(len(half_width)):
+            found, inverse = image_counts[d], 1 / half_width[d]
             if found == 1:
                 image = images[d, 0]
                 for j in range(count):

@@ -6,7 +6,7 @@ import numpy as np
 
 from densemble.compiled import compiled
 
-LEAF_SIZE = 32
+LEAF_SIZE = 128
 _PROBES = 16
 
 
@@ -22,12 +22,12 @@ class Tree(NamedTuple):
     high: np.ndarray
 
 
-def build_tree(points: np.ndarray, scale: np.ndarray) -> Tree:
+def build_tree(points: np.ndarray, scale: np.ndarray, leaf_size: int = LEAF_SIZE) -> Tree:
     """Sort a copy of the points into leaves that are about cubic in units of `scale`."""
     points, order = np.array(points, dtype=float, order="C"), np.arange(len(points))
     # Room for the worst case; pages that are never touched cost nothing.
     start, stop, child = np.zeros((3, 2 * len(points) + 1), dtype=np.int64)
-    nodes = _split(points, order, np.array(scale, dtype=float), start, stop, child)
+    nodes = _split(points, order, np.array(scale, dtype=float), leaf_size, start, stop, child)
     low, high = (np.full((nodes, points.shape[1]), limit) for limit in (np.inf, -np.inf))
     tree = Tree(points, order, start[:nodes].copy(), stop[:nodes].copy(), child[:nodes].copy(), low, high)
     _bound(tree)
@@ -39,6 +39,7 @@ def _split(
     points: np.ndarray,
     order: np.ndarray,
     scale: np.ndarray,
+    leaf_size: int,
     start: np.ndarray,
     stop: np.ndarray,
     child: np.ndarray,
@@ -47,7 +48,7 @@ def _split(
     node, nodes = 0, 1
     while node < nodes:
         first, last = start[node], stop[node]
-        if last - first > LEAF_SIZE:
+        if last - first > max(leaf_size, _PROBES):
             # The mean of a few probes is nearly as good a pivot as the median, and needs only one pass.
             axis, pivot, widest = 0, 0.0, -1.0
             stride = (last - first) // _PROBES

@@ -20,9 +20,12 @@ _FEWEST_SIMULATED = 20
 # Cells beyond the requested bins widen by this factor, for as long as this share of the signal lies beyond.
 _OUTER_STEP = 1.5
 _OUTER_SHARE = 2e-3
-# A cell gets a slope if its energies spread by this share of the resolution. The richer basis adds a
-# curvature there, and a slope down to half that spread.
-_SPREAD_FOR_SLOPE = 0.8
+# A cell's polynomial gains a degree for each such share of the resolution by which its energies spread.
+# Down to half that spread, a requested bin gains one more on the richer basis, and one if its statistical
+# error is as small as the basis's bias can be.
+_BRIGHT_ERROR = 0.01
+_SPREAD_PER_DEGREE = 0.9
+_HIGHEST_DEGREE = 4
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,10 @@ class TrueEnergyPolarization:
 
     @property
     def systematic(self) -> np.ndarray | None:
-        """The basis's error in each of q and u."""
-        return None if self.shift is None else np.abs(self.shift) / np.sqrt(2)
+        """The basis's error in each of q and u: the part of the shift that is not noise."""
+        if self.shift is None or self.shift_error is None:
+            return None
+        return np.sqrt(np.maximum(np.abs(self.shift) ** 2 / 2 - self.shift_error**2, 0))
 
 
 def unfold_polarization(
@@ -126,17 +131,18 @@ class _Problem:
         """The matrix that takes the measured sums to q + iu in each row, and the condition number."""
         edges, response = self._edges(), self.response
         overlaps = _overlaps(response, edges)
+        requested = (edges[:-1] < self.bins[-1]) & (edges[1:] > self.bins[0])
         functions = [
             (cell, values)
             for cell, overlap in enumerate(overlaps)
             if overlap @ self.information > 0
-            for values in self._polynomials(overlap, richer)
+            for values in self._polynomials(overlap, requested[cell], richer)
         ]
         cells, basis = (np.array(column) for column in zip(*functions, strict=True))
         noise = self.rows**2 * response.modulation_squared[:, self.used].sum(axis=1)
         simulated = (overlaps[cells] @ self.modulation.sum(axis=1)) ** 2 / (overlaps[cells] @ noise)
         # Noise in the cells beyond the requested bins does no harm: they only absorb what is smeared in.
-        simulated[(edges[cells] >= self.bins[-1]) | (edges[cells + 1] <= self.bins[0])] = np.inf
+        simulated[~requested[cells]] = np.inf
 
         def describe(shares: np.ndarray) -> str:
             cell = np.bincount(cells, shares).argmax()
@@ -163,17 +169,23 @@ class _Problem:
         inner = (edges > self.bins[0]) & (edges < self.bins[-1])
         return np.r_[0, edges[inner | (beyond > _OUTER_SHARE)], self.response.edges[-1]]
 
-    def _polynomials(self, overlap: np.ndarray, richer: bool) -> list[np.ndarray]:
+    def _polynomials(self, overlap: np.ndarray, requested: bool, richer: bool) -> list[np.ndarray]:
         """The constant in one cell, and as many orthogonal powers of energy as the resolution can tell."""
         centres, shares = self.response.centres, overlap * self.information
         offset = centres - np.average(centres, weights=shares)
         spread = np.sqrt(np.average(offset**2, weights=shares))
-        weights = (overlap * self.rows)[:, None] * self.response.weight_squared
-        errors = centres - centres[:, None]
-        # From the mean absolute error, because the tail of partly collected charges would inflate a variance.
-        resolution = 1.25 * np.average(np.abs(errors - np.average(errors, weights=weights)), weights=weights)
-        resolved = spread / max(resolution, self.response.step) / _SPREAD_FOR_SLOPE
-        degree = int(resolved > 1) + int(richer and resolved > 0.5)
+        inside = overlap > 0
+        weights = self.rows[inside, None] * self.response.weight_squared[inside]
+        errors = (centres - centres[inside, None]).ravel()
+        # From the quartiles, because the tail of partly collected charges would inflate a variance.
+        quartiles = np.quantile(errors, [0.25, 0.75], weights=weights.ravel(), method="inverted_cdf")
+        resolution = max(np.ptp(quartiles) / 1.349, self.response.step)
+        resolved = spread / resolution / _SPREAD_PER_DEGREE
+        bright = np.sqrt(2 / shares.sum()) < _BRIGHT_ERROR
+        degree = min(int(resolved), _HIGHEST_DEGREE) + (int(bright) + int(richer)) * (
+            requested and resolved > 0.5
+        )
+        degree = min(degree, np.count_nonzero(shares > 1e-3 * shares.max()) - 1)
         powers = np.vander(offset, degree + 1, increasing=True)
         triangle = np.linalg.qr(powers * np.sqrt(shares)[:, None], mode="r")
         return list(overlap * np.linalg.solve(triangle.T, powers.T))

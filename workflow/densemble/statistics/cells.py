@@ -49,9 +49,7 @@ class Cells:
         points, cell = np.ascontiguousarray(points, dtype=float), np.zeros(len(points), dtype=np.int64)
         for axis, cuts in zip(self.axes, self.cuts, strict=True):
             _descend(points, axis, cuts, cell)
-        for axis in reversed(range(len(self.low))):
-            cell[points[:, axis] < self.low[axis]] = len(self) + 2 * axis
-            cell[points[:, axis] >= self.high[axis]] = len(self) + 2 * axis + 1
+        _mark_outside(points, self.low, self.high, len(self), cell)
         return cell
 
     def members(self, points: np.ndarray) -> list[np.ndarray]:
@@ -78,3 +76,14 @@ def _descend(points: np.ndarray, axis: int, cuts: np.ndarray, cells: np.ndarray)
         for cut in range(cuts.shape[1]):
             part += points[row, axis] >= cuts[parent, cut]
         cells[row] = cells[row] * (cuts.shape[1] + 1) + part
+
+
+@compiled()
+def _mark_outside(
+    points: np.ndarray, low: np.ndarray, high: np.ndarray, count: int, cells: np.ndarray
+) -> None:
+    for row in range(len(points)):
+        for axis in range(len(low)):
+            if not low[axis] <= points[row, axis] < high[axis]:
+                cells[row] = count + 2 * axis + (points[row, axis] >= high[axis])
+                break

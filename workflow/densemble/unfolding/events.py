@@ -1,6 +1,6 @@
 """Data and simulation as the unfolding reads them: checked columns, in chunks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from densemble.errors import InputError
+from densemble.parallel import ordered_map
 from densemble.statistics.terms import in_radians
 from densemble.storage.tables import Table
 from densemble.unfolding.settings import Coordinate, Unfolding
 
 _CHUNK = 1 << 15
+_PLACEHOLDER_EXCESS = 10
 Rows = slice | np.ndarray
 
 
@@ -75,15 +77,20 @@ class Simulation(Data):
 class _Columns:
     """A table, or any mapping of names to arrays, whose faults are named with their place."""
 
-    def __init__(self, source: Table | Mapping[str, Any], what: str) -> None:
+    def __init__(self, source: Table | Mapping[str, Any], what: str, names: Iterable[str | None]) -> None:
         self._source = source
         self.what = str(source.path) if isinstance(source, Table) else what
-        self._read: dict[str, np.ndarray] = {}
+        wanted = list(dict.fromkeys(filter(None, names)))
+        self._read = dict(zip(wanted, ordered_map(self._load, wanted), strict=True))
+        shapes = {values.shape for values in self._read.values()}
+        self.rows = self._read[wanted[0]].size
+        if shapes != {(self.rows,)} or not self.rows:
+            raise InputError(
+                f"{self.what}: the columns are empty or of unequal lengths; give one value a row"
+            )
 
     def __call__(self, name: str, needed: np.ndarray | bool = True) -> np.ndarray:
         """A column that is finite in the `needed` rows."""
-        if name not in self._read:
-            self._read[name] = self._load(name)
         values = self._read[name]
         self.require(name, np.isfinite(values) | np.logical_not(needed), "the value is missing; fill it in")
         return values
@@ -93,10 +100,7 @@ class _Columns:
             return self._source.numbers(name, missing=True)
         if name not in self._source:
             raise InputError(f"{self.what}: no column {name!r} among {', '.join(map(str, self._source))}")
-        values = np.asarray(self._source[name], dtype=float)
-        if values.ndim != 1 or not len(values) or any(len(values) != len(v) for v in self._read.values()):
-            raise InputError(f"{self.what}: column {name!r} is empty, or not as long as the others")
-        return values
+        return np.asarray(self._source[name], dtype=float)
 
     def require(self, name: str, good: np.ndarray, cause: str) -> None:
         if not good.all():
@@ -115,29 +119,33 @@ class _Columns:
         return Coordinates([self(name_of(variable), needed) for variable in settings.variables], angles)
 
     def weights_and_groups(self, weight: str | None, group: str | None) -> tuple[np.ndarray, Any]:
-        rows = len(next(iter(self._read.values())))
-        weights = self(weight) if weight else np.broadcast_to(1.0, rows)
+        weights = self(weight) if weight else np.broadcast_to(1.0, self.rows)
         if not weights.sum() > 0:
             raise InputError(f"{self.what}: the weights in {weight!r} must have a positive sum")
         return weights, self(group) if group else None
 
 
 def data_from(source: Table | Mapping[str, Any], settings: Unfolding) -> Data:
-    columns = _Columns(source, "the data")
+    names = [each.in_data for each in settings.coordinates]
+    columns = _Columns(source, "the data", [*names, settings.data_weight, settings.data_group])
     measured = columns.coordinates(settings, lambda coordinate: coordinate.in_data)
     return Data(measured, *columns.weights_and_groups(settings.data_weight, settings.data_group))
 
 
 def simulation_from(source: Table | Mapping[str, Any], settings: Unfolding) -> Simulation:
-    columns = _Columns(source, "the simulation")
+    names = [name for each in settings.coordinates for name in (each.generated, each.measured)]
+    others = [settings.accepted, settings.efficiency, settings.simulation_weight, settings.simulation_group]
+    columns = _Columns(source, "the simulation", [*names, *settings.means, *others])
     generated = columns.coordinates(settings, lambda coordinate: coordinate.generated)
     if settings.accepted:
         flags = columns(settings.accepted)
         columns.require(settings.accepted, (flags == 0) | (flags == 1), "it must be 0 or 1, or true or false")
         accepted = flags == 1
     else:
-        coordinates = [*settings.variables, *settings.angles]
-        accepted = np.any([np.isfinite(columns(each.measured, False)) for each in coordinates], axis=0)
+        accepted = np.any(
+            [np.isfinite(columns(each.measured, False)) for each in settings.coordinates], axis=0
+        )
+        _refuse_placeholders(columns, settings)
     acceptance = accepted
     if settings.efficiency:
         acceptance = np.where(accepted, columns(settings.efficiency, accepted), 0)
@@ -149,3 +157,19 @@ def simulation_from(source: Table | Mapping[str, Any], settings: Unfolding) -> S
         acceptance,
         [columns(name) for name in settings.averaged],
     )
+
+
+def _refuse_placeholders(columns: _Columns, settings: Unfolding) -> None:
+    """A 0 or -999 that marks a rejected event must not be taken for a measurement."""
+    for each in settings.coordinates:
+        generated, measured = (columns(name, False)[:_CHUNK] for name in (each.generated, each.measured))
+        values, counts = np.unique(measured[np.isfinite(measured)], return_counts=True)
+        others = np.sort(counts)[:-1]
+        if len(others) and counts.max() > _PLACEHOLDER_EXCESS * max(others[-1], 5):
+            value = values[counts.argmax()]
+            if np.mean(generated == value) < counts.max() / len(measured) / 2:
+                raise InputError(
+                    f"{columns.what}: column {each.measured!r} is often exactly {value:g}, like a "
+                    "placeholder for rejected events; name the column of accepted events under 'accepted', "
+                    "or leave their measured values empty"
+                )

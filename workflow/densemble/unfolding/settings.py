@@ -100,6 +100,10 @@ class Unfolding(Settings):
         return [angle for angle in (self.angle, self.spin_angle) if angle]
 
     @property
+    def coordinates(self) -> list[Coordinate]:
+        return [*self.variables, *self.angles]
+
+    @property
     def averaged(self) -> list[str]:
         return [*(variable.generated for variable in self.variables), *self.means]
 
