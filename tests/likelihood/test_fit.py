@@ -25,7 +25,11 @@ def rng():
 
 
 def maximum(log_likelihood, start):
-    options = {"xatol": 1e-8, "fatol": 1e-12}
+    options = {
+        "xatol": 1e-8,
+        "fatol": 1e-12,
+        "initial_simplex": start + 0.2 * np.eye(len(start) + 1, len(start)),
+    }
     return optimize.minimize(lambda p: -log_likelihood(*p), start, method="Nelder-Mead", options=options).x
 
 

@@ -45,6 +45,7 @@ class Delimited:
 
     def __init__(self, path: Path, content: bytes) -> None:
         self._path = path
+        self._content = content
         try:
             self._text = content.decode("utf-8-sig")
         except UnicodeDecodeError:
@@ -64,7 +65,7 @@ class Delimited:
         self._refuse_summary_row()
 
     def column(self, index: int) -> pa.Array:
-        return pc.utf8_trim_whitespace(self._columns[index]).combine_chunks()
+        return self._columns[index].combine_chunks()
 
     def parse(self, cells: pa.Array) -> pa.Array:
         return parse_numbers(cells, self._separator, self._marks)
@@ -107,6 +108,7 @@ class Delimited:
         words = [row.cells[0].removeprefix("#").split() for row in rows]
         if len(words[-1]) > 1 and all(map(possible_marks, words[-1])) and " " in "".join(rows[0].cells):
             self._text = re.sub(r" +", "\t", re.sub(r"(?m)^[ #]+| +(?=\r?$)", "", self._text))
+            self._content = self._text.encode()
         return "\t"
 
     def _choose_header(self, rows: list[_Row]) -> _Row:
@@ -133,14 +135,14 @@ class Delimited:
 
     def _read_body(self, width: int) -> list[pa.ChunkedArray]:
         start = 0
-        for end in islice(re.finditer(r"\r\n?|\n", self._text), self._header.line):
+        for end in islice(re.finditer(rb"\r\n?|\n", self._content), self._header.line):
             start = end.end()
         names = [str(index) for index in range(max(width, len(self.names)))]
         blank = f" \t{self._separator}"
         try:
             columns = pyarrow.csv.read_csv(
-                pa.py_buffer(self._text[start:].encode()),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+                pa.py_buffer(self._content)[start:],
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._separator,
                     newlines_in_values=True,
@@ -158,7 +160,7 @@ class Delimited:
         if not all(pc.all(_empty(column)).as_py() for column in columns[len(self._header.cells) :]):
             return self._read_row_by_row()
         # A quote that is stray or never closed would swallow the rows after it.
-        if self._text.find('"', start) >= 0 and any(
+        if self._content.find(b'"', start) >= 0 and any(
             pc.any(pc.match_substring_regex(column, r'^\s+"|[\r\n]')).as_py() for column in columns
         ):
             return self._read_row_by_row()

@@ -42,12 +42,12 @@ def without_gaps(cells: pa.Array) -> pa.Array:
 def parse_numbers(cells: pa.Array, separator: str = ",", file_marks: Iterable[str] = ()) -> pa.Array:
     """Trimmed text as float64. The file's `separator` and `evident_marks` decide cases such as 1,234."""
     file_marks = set(file_marks)
+    evident = evident_marks(filter(None, cells[:100].to_pylist()))
     with suppress(pa.ArrowInvalid):
-        numbers = cells.cast(pa.float64())
-        if (separator != ";" and "," not in file_marks) or evident_marks(
-            filter(None, cells[:100].to_pylist())
-        ):
-            return numbers
+        if evident == {","} and not pc.any(pc.match_substring(cells, ".")).as_py():
+            return pc.replace_substring(cells, ",", ".").cast(pa.float64())
+        if evident or (separator != ";" and "," not in file_marks):
+            return cells.cast(pa.float64())
     if _first(cells, f"(?i)^({'|'.join(_TRUTH)})$", matching=False) is None:
         for words, digit in _TRUTH.items():
             cells = pc.replace_substring_regex(cells, f"(?i){words}", digit)

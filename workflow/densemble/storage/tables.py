@@ -102,7 +102,6 @@ class Table:
         column = self._column(name)
         try:
             if _is_text(column):
-                column = pc.utf8_trim_whitespace(column)
                 column = self._source.parse(without_gaps(column) if missing else column)
             column = column.cast(pa.float64(), safe=False)
         except NumeralError as error:
@@ -167,7 +166,8 @@ class Table:
                 f"{self.path}: no column {name!r} among {', '.join(map(repr, near))}{self._source.hint(name)}"
             )
         column = self._source.column(matches[0])
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        return pc.utf8_trim_whitespace(column) if _is_text(column) else column
 
 
 def _is_text(column: pa.Array) -> bool:
