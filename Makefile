@@ -35,3 +35,9 @@ install: .venv/installed
 .venv/installed-dev: envs/requirements-dev.txt .venv/installed
 	$(BIN)/python -m pip install --quiet -r envs/requirements-dev.txt
 	touch $@
+
+# ixpeobssim, in an environment of its own. The tests use it where DENSEMBLE_XPBIN names this file.
+.venv/xpbin/bin/xpbin: envs/requirements-xpbin.txt | .venv/installed
+	$(PYTHON) -m venv .venv/xpbin
+	.venv/xpbin/bin/python -m pip install --quiet -r $<
+	touch $@

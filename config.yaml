@@ -21,7 +21,7 @@ detector:
 thresholds: # ADC counts
   cluster: 20
   moments: 36
-shard_events: 500_000
+shard_events: 2_000_000
 
 training_set:
   source: { power_law: 0, band: [1, 9] } # flat, in keV

@@ -11,7 +11,7 @@ import yaml
 
 from densemble.errors import InputError
 from densemble.planning.configuration import PRESETS, load_study, preset_path
-from densemble.planning.requests import request
+from densemble.planning.slurm import placement, time_and_memory
 from densemble.planning.study import Cluster
 from densemble.planning.tasks import Cost
 from tests.pipeline.checkouts import REPOSITORY, Checkout, finish, start
@@ -121,7 +121,7 @@ def test_the_shape_of_the_full_study_under_the_slurm_profile(tmp_path):
     output = checkout.run("--dry-run", profile="slurm", files=())
     jobs = re.findall(r"^(local)?rule (\w+):.*?^ +resources: (.*?)$", output, re.MULTILINE | re.DOTALL)
     assert Counter(rule for _, rule, _ in jobs) == {
-        "simulate": 12,
+        "simulate": 8,
         "train": 31,
         "moments": 6,
         "predict": 186,
@@ -153,8 +153,8 @@ def test_requests_follow_the_sizes():
 
 
 def test_requests_grow_on_retry_up_to_the_time_limit():
-    asked = [request(Cost(90, 1000), Cluster(max_minutes=300), attempt) for attempt in (1, 2, 3)]
-    assert [(each["runtime"], each["mem_mb"]) for each in asked] == [(100, 1000), (200, 1500), (300, 2250)]
+    asked = [time_and_memory(Cost(90, 1000), Cluster(max_minutes=300), attempt) for attempt in (1, 2, 3)]
+    assert asked == [(100, 1000), (200, 1500), (300, 2250)]
 
 
 @pytest.mark.parametrize(
@@ -168,5 +168,4 @@ def test_requests_grow_on_retry_up_to_the_time_limit():
 )
 def test_the_site_settings_reach_the_request(site, gpu, expected):
     cluster = Cluster(account=1234, partition="plain", gpu_partition="fast", **site)
-    asked = {name: value for name, value in request(Cost(gpu=gpu), cluster, 1).items() if value is not None}
-    assert asked == {"runtime": 15, "mem_mb": 1500, "mpi": 0, "slurm_account": "1234", **expected}
+    assert placement(cluster, gpu) == {"mpi": 0, "slurm_account": "1234", **expected}

@@ -37,8 +37,8 @@ def requeue(job, process):
     slurm("scontrol", "requeue", job)
     while slurm("squeue", "--noheader", "--jobs", job, "--format", "%T").strip() != "PENDING":
         time.sleep(0.2)
-    # SLURM would hold it back for two minutes.
-    slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+    # SLURM would hold it back for two minutes. Within the same second, its credential is still revoked.
+    slurm("scontrol", "update", f"JobId={job}", "StartTime=now+3")
 
 
 def catch_training(checkout, member, attempt):
@@ -119,6 +119,25 @@ def test_a_queued_job_does_not_see_an_edit_to_the_configuration(finished):
     finished.configure(tuning={"lambdas": "half-typed"})
     assert "edited during the run" in finish(driver)
     assert finished.record("tune/PL2").settings["tuning"]["lambdas"] == [0, 1, 2]
+
+
+def test_a_job_that_outlives_its_driver_is_not_paid_for_twice(untrained):
+    untrained.configure(checkpoint_seconds=0)
+    member = SMOKE / "members" / "gaussian-00"
+    (untrained.root / SMOKE / "jobs" / "train" / "gaussian-00.json").unlink()
+    driver = untrained.start(member, profile="slurm")
+    while not (caught := catch_training(untrained, "gaussian-00", 1)):
+        assert driver.poll() is None
+        time.sleep(0.02)
+    driver.kill()
+    finish(driver, code=-9)
+    job, process = caught
+    untrained.run("--unlock")
+    assert f"scancel {job}" in untrained.run(member, profile="slurm", code=2)
+    process.resume()
+    while job in slurm("squeue", "--noheader", "--format", "%A").split():
+        time.sleep(0.2)
+    assert untrained.due(member) == set()
 
 
 def test_a_full_disk_leaves_nothing_half_written(smoke, tmp_path):

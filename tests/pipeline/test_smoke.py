@@ -6,9 +6,10 @@ import re
 import pandas as pd
 import pytest
 
+from densemble.planning.progress import read_progress
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.model_folder import BUNDLED
-from tests.pipeline.checkouts import SMOKE, finish, install_wheel, start
+from tests.pipeline.checkouts import REPOSITORY, SMOKE, finish, install_wheel, start
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 
@@ -38,6 +39,12 @@ def test_each_job_has_a_log_and_a_benchmark_and_status_counts_it(smoke, densembl
     assert logs == benchmarks
     assert len(logs) == 13 == sum(counts["done"] for counts in status["rules"].values())
     assert "gaussian-00" in densemble("status", folder).output
+
+
+def test_a_plan_and_a_record_of_the_first_format_still_open():
+    progress = read_progress(REPOSITORY / "tests" / "formats" / "run-1")
+    assert progress.rules == {"simulate": {"done": 1, "running": 0, "waiting": 0, "failed": 0, "silent": 0}}
+    assert progress.usage.cpu_hours == pytest.approx(0.5)
 
 
 def test_status_where_nothing_has_run(densemble, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 # Makes the model that ships with densemble: results/bundled/model. docs/model.md gives the reasons.
 name: bundled
+shard_events: 500_000
 
 training_set:
   # Falling, as a telescope's spectra do, and sparse above copper's K edge, where the GEM takes over.

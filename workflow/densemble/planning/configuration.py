@@ -28,7 +28,7 @@ def preset_path(name: str) -> Path:
 def load_study(files: Sequence[Path] = (), values: Mapping[str, Any] | None = None) -> StudySettings:
     """Lay `files` and then `values` over config.yaml, of which another study takes only `cluster`."""
     base = read_yaml(ROOT / "config.yaml")
-    overlay = reduce(_merge, [*map(read_yaml, files), values or {}], {})
+    overlay: dict[str, Any] = reduce(_merge, [*map(read_yaml, files), values or {}], {})
     source = " + ".join([*(_shown(file) for file in files), *["--config"] * bool(values)]) or "config.yaml"
     study = overlay.get("study", base["study"])
     known = {

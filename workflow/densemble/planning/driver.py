@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,8 +22,8 @@ from densemble.planning.contents import forget_contents
 from densemble.planning.freshness import NOT_FINISHED, UPSTREAM, out_of_date
 from densemble.planning.gpus import local_gpus
 from densemble.planning.records import Usage, read_records, records_of_last_run
-from densemble.planning.requests import RESOURCES, request
 from densemble.planning.runner import LOCAL_GPUS
+from densemble.planning.slurm import Request, placement, still_queued, time_and_memory
 from densemble.planning.study import Cluster, StudySettings
 from densemble.planning.tasks import Plan, Task, plan_path, task_key
 from densemble.storage.atomic import write_text
@@ -46,7 +46,9 @@ class Jobs:
             self.plan = Plan.load(plan_path(Path(os.environ[_FOLDER])))
         conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
         python = "python" if conda else shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
-        self.command = python + " -m densemble.stages {output[0]:q} --threads {threads} > {log:q} 2>&1"
+        # With exec, a signal cannot end the shell, and so the job, before the stage has saved its work.
+        stage = " -m densemble.stages {output[0]:q} --threads {threads} > {log:q} 2>&1"
+        self.command = f"exec {python}{stage}"
 
     def _plan_afresh(self) -> None:
         try:
@@ -107,11 +109,15 @@ class Jobs:
     def threads(self, rule: str) -> Callable[[Any], int]:
         return lambda wildcards: self._task(rule, wildcards).cost.threads
 
-    def resources(self, rule: str) -> dict[str, Callable[[Any, int], Any]]:
-        def resource(name: str, wildcards: Any, attempt: int) -> Any:
-            return request(self._task(rule, wildcards).cost, self._cluster, attempt)[name]
+    def resources(self, rule: str) -> dict[str, Any]:
+        def request(wildcards: Any, attempt: int) -> Request:
+            return time_and_memory(self._task(rule, wildcards).cost, self._cluster, attempt)
 
-        return {name: partial(resource, name) for name in RESOURCES}
+        gpu = any(task.cost.gpu for task in self.plan.tasks.values() if task.rule == rule)
+        return placement(self._cluster, gpu) | {
+            "runtime": lambda wildcards, attempt: request(wildcards, attempt).minutes,
+            "mem_mb": lambda wildcards, attempt: request(wildcards, attempt).memory_mb,
+        }
 
     def target(self, name: str) -> list[str]:
         return self.plan.targets[name]
@@ -120,6 +126,11 @@ class Jobs:
         """Freeze the plan for this run's jobs."""
         jobs = self._workflow.dag.needrun_jobs()
         due = [self.plan.maker(str(job.output[0])).key for job in jobs if job.output]
+        if orphans := still_queued(self._records[key] for key in due if key in self._records):
+            _refuse(
+                f"SLURM jobs of an earlier run are still at work on {self.plan.folder}; wait for them, "
+                f"which keeps their results, or end them with: scancel {' '.join(orphans)}"
+            )
         replace(self.plan, due=due).save(plan_path(Path(self.plan.folder)))
         os.environ[_FOLDER] = self.plan.folder
         os.environ.pop(LOCAL_GPUS, None)

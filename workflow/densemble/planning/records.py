@@ -25,6 +25,7 @@ class Attempt:
     """As in CUDA_VISIBLE_DEVICES; None for a job on the CPU."""
     seconds: float = 0
     cpu_seconds: float = 0
+    peak_mb: float = 0
 
 
 @dataclass

@@ -4,7 +4,9 @@ import importlib
 import logging
 import os
 import platform
+import resource
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -22,6 +24,7 @@ from densemble.planning.tasks import Plan, Task
 # Set by the driver of a local run to the GPUs that its jobs share. A cluster hands out its own.
 LOCAL_GPUS = "DENSEMBLE_LOCAL_GPUS"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_RSS_UNITS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 _log = logging.getLogger(__name__)
 
 
@@ -68,6 +71,7 @@ def _recorded(task: Task, path: Path, threads: int, gpu: bool) -> Iterator[None]
 
     def save() -> None:
         attempt.seconds, attempt.cpu_seconds = time.time() - attempt.started, sum(os.times()[:4])
+        attempt.peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _RSS_UNITS_PER_MB
         record.save(path)
 
     def beat() -> None:

@@ -124,7 +124,7 @@ class Plan:
 
     def needs(self, task: Task) -> list[str]:
         """The other jobs' outputs that `task` reads, in whole or in part."""
-        found = {}
+        found: dict[str, None] = {}
         for path in task.inputs:
             while path and path not in self._outputs:
                 path = path.rpartition("/")[0]

@@ -1,5 +1,7 @@
 """`python -m densemble.stages OUTPUT` runs the job that makes OUTPUT, for Snakemake or by hand."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -25,6 +27,9 @@ def main(output: Path, threads: int) -> None:
     """Make OUTPUT, such as results/full/members/gaussian-00, as the last run of the workflow planned it."""
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("densemble").setLevel(logging.INFO)
+    # As in the command: collecting among torch's lasting objects is time lost.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _stop)
     try:
         plan = Plan.load(plan_path(Path(*output.parts[:2])))

@@ -22,6 +22,12 @@ def tracks_cost(events: float) -> Cost:
     return Cost(events / _TRACKS_PER_MINUTE, memory_mb=2000)
 
 
+def simulation_cost(events: int) -> Cost:
+    """A large shard shares its tracks among threads, which changes none of them."""
+    threads = min(4, 1 + events // 500_000)
+    return replace(tracks_cost(events / threads), threads=threads)
+
+
 def rows_cost(rows: float) -> Cost:
     """Of passing over per-event tables, each pass counted."""
     return Cost(rows / _TABLE_ROWS_PER_MINUTE, memory_mb=2000)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from densemble.planning.tasks import Task, shard_sizes, task
 from densemble.settings import Settings
-from densemble.studies.polarimetry.costs import tracks_cost
+from densemble.studies.polarimetry.costs import simulation_cost, tracks_cost
 from densemble.studies.polarimetry.settings import PolarimetrySettings
 from densemble.tracks.simulation.settings import Detector, Source
 
@@ -42,7 +42,7 @@ def simulated(
             shard,
             {"seed": study.seed, "detector": detector, "shards": entries},
             [study.folder / "tracks" / shard],
-            tracks_cost(totals[shard]),
+            simulation_cost(totals[shard]),
         )
         for shard, entries in shards.items()
     ]
