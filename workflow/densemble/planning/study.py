@@ -68,7 +68,7 @@ class StudySettings(Settings):
 
 def file_name(label: str) -> str:
     """A user's label, such as "2.7 keV", as a wildcard and a part of a file's name."""
-    return re.sub(r"^[.+-]|[^A-Za-z0-9._+-]", "_", label)
+    return re.sub(r"^[.+-]|[^\w.+-]", "_", label)
 
 
 def check_unique(labels: Iterable[str], key: str) -> None:
