@@ -1,4 +1,4 @@
-"""Peak memory and CPU time of the stages that stream their data, at two sizes, each in a process of its own."""
+"""Peak memory and CPU time of the stages that stream their data, at two sizes, each in its own process."""
 
 import importlib
 import multiprocessing

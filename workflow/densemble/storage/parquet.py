@@ -56,7 +56,10 @@ def write_columns(
 def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetFile]:
     """Open a file, check that it is of kind `form`, and turn damage found in reading into a message."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        # By default Arrow would hold all that a pass over the file has read, and whole row groups at a time.
+        with pq.ParquetFile(
+            path, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20
+        ) as file:
             if form:
                 form.check(stamp_of(file), path)
             yield file
