@@ -21,10 +21,10 @@ def fault(x, y, energy):
 
 
 def foreign(drawn):
-    """The same events in a detector of low gain and long tracks."""
+    """The same events in a detector of low gain, whose energies the network misreads."""
     return drawn | {
         "pha": drawn["pha"] / 3,
-        "energy": drawn["energy"] / 3,
+        "energy": 9 - drawn["p_gas"] - drawn["weight"],
         "weight": drawn["weight"] ** 2 / 3,
     }
 
@@ -59,6 +59,10 @@ def test_a_foreign_detector_needs_its_own_calibration_files(toy, rng, measured, 
     assert abs(result["degree"] - 0.6) < 3 * result["degree_error"] < 0.03
     assert result["calibration"] == "polarized files" and result["events"] > 195_000
 
+    assert "--counts-per-kev" in measured(source, *beams, "--energy", 1, 15)["warnings"][0]
+    band = measured(source, *beams, "--energy", 3, 6, "--counts-per-kev", 1000)
+    assert band["events"] == pytest.approx(200_000 * np.log(2) / np.log(7 / 2.5), rel=0.1)
+
     assert "is modulated at -" in refused(source, "--polarized", lines[5.2], 0.95, -25)
     assert "no clear modulation" in refused(
         source, "--polarized", write("flat", np.full(9000, 5.0), 0, 0), 1, 0
@@ -76,6 +80,11 @@ def test_a_small_calibration_file_enlarges_the_error(toy, rng, measured, tmp_pat
     )
     alone = measured(beam, "--model", toy.folder)["degree_error"]
     assert measured(source, "--polarized", beam, 1, 0)["degree_error"] == pytest.approx(alone, rel=0.15)
+    flat = toy.write(tmp_path / "flat.parquet", events(rng, np.full(4000, 5.9)))
+    mapped = measured(source, "--polarized", beam, 1, 0, "--unpolarized", flat)
+    assert mapped["degree_error"] == pytest.approx(
+        np.hypot(alone, 2**0.5 * mapped["spurious_error"]), rel=0.1
+    )
 
 
 def test_spurious_modulation_is_subtracted_by_energy_and_position(toy, rng, measured, refused, tmp_path):

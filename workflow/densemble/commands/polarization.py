@@ -43,6 +43,9 @@ def _files(name: str, text: str) -> Any:
 @click.option("--ephemeris", type=INPUT_FILE, help="A .par file with PEPOCH, F0, F1...")
 @click.option("--true-energy-bins", metavar="E,E,...", help="Unfold into these bins of true energy, keV.")
 @click.option("--smooth", is_flag=True, help="Add a smooth curve against energy, for faint sources.")
+@click.option(
+    "--smooth-width", type=float, metavar="KEV", help="Its kernel's half-width.  [default: by the signal]"
+)
 @click.option("--model", type=click.Path(path_type=Path), help="A model folder.  [default: bundled]")
 @click.option(
     "--polarized",
@@ -50,6 +53,9 @@ def _files(name: str, text: str) -> Any:
     multiple=True,
     metavar="FILE DEGREE DEG",
     help="Calibrate on this beam of known degree (0 to 1) and angle, not on simulation. Repeat for several.",
+)
+@click.option(
+    "--counts-per-kev", type=float, help="The energy scale, with --polarized.  [default: the network's]"
 )
 @_files("--unpolarized", "Measure spurious modulation on this file, and subtract it.")
 @click.option(

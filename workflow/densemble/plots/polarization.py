@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from densemble.plots.style import COLOURS, figure
 from densemble.polarimetry.observation.exposure import Frame
@@ -47,18 +47,18 @@ def plot_contours(path: Path, estimate: Estimate, frame: Frame) -> None:
         axes.contourf(shown, degrees, distance, [0, *map(radius, _LEVELS)], colors=list(_LEVELS.values()))
         measured = np.radians((estimate.angle_deg - centre + 90) % 180 - 90)
         axes.plot(middle + measured * stretch, estimate.degree, "+", color="white", markersize=7)
-        ticks = (
+        ticks: Any = (
             np.arange(-6, 7) * 30.0
             if wide
             else MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(centre - half, centre + half)
         )
-        ticks = ticks[np.abs(ticks - centre) <= half]
+        ticks = np.array([tick for tick in ticks if abs(tick - centre) <= half])
         axes.set_xticks(np.radians(centre + (ticks - centre) * stretch), [f"{round(t, 6):g}°" for t in ticks])
         axes.set_thetalim(shown[0], shown[-1])
         axes.set_rlim(degrees[0], degrees[-1])
         axes.set_rorigin(0 if wide else 2 * degrees[0] - degrees[-1])
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(lambda degree, _: f"{round(100 * degree, 6):g}%")
+        axes.yaxis.set_major_formatter(_percent)
         axes.grid(color="0.85", linewidth=0.6)
         handles: list[Any] = [Patch(color=colour, label=f"{level:.0%}") for level, colour in _LEVELS.items()]
         if wide and estimate.mdp99 < degrees[-1]:
@@ -121,9 +121,13 @@ def plot_smooth(
 def _degree_and_angle_axes(drawing: Any, label: str, frame: Frame) -> tuple[Axes, Axes]:
     upper, lower = drawing.subplots(2, sharex=True)
     upper.set(ylabel="Degree")
-    upper.yaxis.set_major_formatter(PercentFormatter(1))
+    upper.yaxis.set_major_formatter(_percent)
     lower.set(xlabel=label, ylabel=f"Angle, {frame} frame (°)")
     return upper, lower
+
+
+def _percent(degree: float, place: int) -> str:
+    return f"{round(100 * degree, 6):g}%"
 
 
 def _nearest_angle(angle: Any, whole: Estimate) -> Any:

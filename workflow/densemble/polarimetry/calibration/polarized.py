@@ -7,6 +7,8 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.polarimetry.calibration.curves import Curve, Modulation, PowerLaws, energy_groups
+from densemble.polarimetry.calibration.spurious import Events, SpuriousMap
+from densemble.storage.columns import join
 
 _EVENTS_PER_NODE = 4000
 _GAIN_DRIFT = 0.15
@@ -14,25 +16,30 @@ _LEAST_SIGNIFICANCE = 5
 
 
 class Beam(NamedTuple):
-    """A calibration file's events. `polarization` is the beam's q + iu, and `stokes` each event's Q + iU."""
+    """A calibration file, named `source` in messages, of a beam whose q + iu is `polarization`."""
 
     source: str
     polarization: complex
-    stokes: np.ndarray
-    weight: np.ndarray
-    energy: np.ndarray
+    events: Events
 
 
-def measured_modulation(beams: Sequence[Beam]) -> Modulation:
-    """Fit the scale at each calibrated energy."""
+def measured_modulation(beams: Sequence[Beam], subtracted: SpuriousMap | None = None) -> Modulation:
+    """Fit the scale at each calibrated energy. Its error includes that of a `subtracted` map."""
     for beam in beams:
         _check(beam)
-    nodes, node = energy_groups([b.energy for b in beams], [b.weight**2 for b in beams], _EVENTS_PER_NODE)
-    seen = np.concatenate([b.weight * (b.stokes * np.conj(b.polarization)).real for b in beams])
-    ideal = np.concatenate([(b.weight * abs(b.polarization)) ** 2 for b in beams])
+    parts = [beam.events for beam in beams]
+    nodes, node = energy_groups(
+        [p["energy"] for p in parts], [p["weight"] ** 2 for p in parts], _EVENTS_PER_NODE
+    )
+    events = join(parts)
+    expected = np.concatenate([beam.events["weight"] * beam.polarization for beam in beams])
+    seen, ideal = (events["stokes"] * expected.conj()).real, np.abs(expected) ** 2
     totals = np.bincount(node, ideal)
     values = np.bincount(node, seen) / totals
-    variances = np.bincount(node, (seen - values[node] * ideal) ** 2) / totals**2
+    variances = np.bincount(node, (seen - values[node] * ideal) ** 2)
+    if subtracted:
+        variances += [subtracted.variance_of_sum(events, expected * (node == n)) for n in range(len(nodes))]
+    variances /= totals**2
     curve = PowerLaws if (values > 0).all() else Curve
     alternatives = {
         "gain+": curve(nodes * (1 + _GAIN_DRIFT), values),
@@ -48,12 +55,13 @@ def measured_modulation(beams: Sequence[Beam]) -> Modulation:
 
 def _check(beam: Beam) -> None:
     """A wrong angle would lower the modulation factor, and so raise every degree, without a sign."""
+    weighted = beam.events["weight"] * beam.events["stokes"]
     direction = beam.polarization / abs(beam.polarization)
-    total = np.sum(beam.weight * beam.stokes) / direction
-    error = np.sqrt(np.sum(np.abs(beam.weight * beam.stokes) ** 2) / 2)
+    total = weighted.sum() / direction
+    error = np.sqrt(np.sum(np.abs(weighted) ** 2) / 2)
     if abs(total) <= _LEAST_SIGNIFICANCE * error:
         raise InputError(
-            f"{beam.source}: {len(beam.weight):,} events show no clear modulation, so they calibrate "
+            f"{beam.source}: {len(weighted):,} events show no clear modulation, so they calibrate "
             "nothing; give more events of a polarized source"
         )
     if abs(np.angle(total)) > max(_LEAST_SIGNIFICANCE * error / abs(total), np.radians(6)):

@@ -8,12 +8,20 @@ from densemble.settings import Settings
 
 
 class CalibrationSettings(Settings):
-    events: int = Field(4_000_000, ge=2_000, description="Unpolarized tracks in the nominal detector.")
-    varied_events: int = Field(500_000, ge=1_000, description="Tracks in each of four varied detectors.")
-    lowest_energy: float = Field(1.0, ge=1.0, description="keV.")
-    highest_energy: float = Field(12.0, le=15.0, description="keV.")
-    gain_change: float = Field(0.15, gt=0, lt=0.5, description="Relative change of gain, up and down.")
-    pressure_change: float = Field(50.0, gt=0, le=200, description="Change of pressure in mbar, up and down.")
+    events: int = Field(
+        default=4_000_000, ge=2_000, description="Unpolarized tracks in the nominal detector."
+    )
+    varied_events: int = Field(
+        default=500_000, ge=1_000, description="Tracks in each of four varied detectors."
+    )
+    lowest_energy: float = Field(default=1.0, ge=1.0, description="keV.")
+    highest_energy: float = Field(default=12.0, le=15.0, description="keV.")
+    gain_change: float = Field(
+        default=0.15, gt=0, lt=0.5, description="Relative change of gain, up and down."
+    )
+    pressure_change: float = Field(
+        default=50.0, gt=0, le=200, description="Change of pressure in mbar, up and down."
+    )
 
     @model_validator(mode="after")
     def _wide_enough(self) -> Self:

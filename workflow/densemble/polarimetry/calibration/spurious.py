@@ -46,7 +46,7 @@ class SpuriousMap:
         return cls(nodes, side, _sums(cell, weight * stokes, size) / totals, variances, measured)
 
     def covers(self, events: Events) -> np.ndarray:
-        return self._shares(events)[1].any(axis=0)
+        return self._shares(events)[1].sum(axis=0) > 0
 
     def __call__(self, events: Events) -> np.ndarray:
         cells, shares = self._shares(events)

@@ -50,7 +50,8 @@ def write_event_list(
         [fits.Column(name, form, array=column[order]) for name, (form, column) in values.items()],
         name="EVENTS",
     )
-    axes = {"TIME": {"TUNIT": "s"}, "PI": {"TLMIN": 0, "TLMAX": CHANNELS - 1}} | (exposures[0].sky_axes or {})
+    axes: dict[str, Any] = {"TIME": {"TUNIT": "s"}, "PI": {"TLMIN": 0, "TLMAX": CHANNELS - 1}}
+    axes |= exposures[0].sky_axes or {}
     for number, name in enumerate(values, 1):
         table.header.update({f"{key}{number}": value for key, value in axes.get(name, {}).items()})
     times = [

@@ -38,16 +38,16 @@ def export_events(measurement: Measurement, folder: Path, arfs: Sequence[Path] =
     if measurement.model is None:
         raise InputError(f"{measurement.exposures[0].path}: is a Level-2 list already; leave out --export")
     areas = [read_spectral_file(path) for path in arfs]
-    for area in areas:
-        if area.weight_column not in (None, "NONE"):
+    for file in areas:
+        if file.weight_column not in (None, "NONE"):
             raise InputError(
-                f"{area.path}: is for the weights {area.weight_column}; give the unweighted area"
+                f"{file.path}: is for the weights {file.weight_column}; give the unweighted area"
             )
     units: dict[str, list[int]] = {}
     for place, exposure in enumerate(measurement.exposures):
         if len(exposure):
             units.setdefault(exposure.unit if exposure.unit in _UNITS else _UNITS[0], []).append(place)
-    commands = []
+    commands: list[str] = []
     for unit, places in units.items():
         exposures = [measurement.exposures[place] for place in places]
         area = np.ones(len(responses.CENTRES))

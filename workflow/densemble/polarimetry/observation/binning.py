@@ -11,8 +11,18 @@ from densemble.polarimetry.observation.ephemeris import is_barycentred, read_eph
 from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.sample import Sample
 from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.stokes import Estimate
 
 Axis = Literal["energy", "time", "phase"]
+# In keV: about the energy resolution.
+_NARROWEST_KERNEL = 0.4
+_SIGMAS_PER_KERNEL = 4
+
+
+def kernel_half_width(sample: Sample, whole: Estimate) -> float:
+    """Wide enough that each point of a smooth curve is still detected, if the whole signal allows two."""
+    span = float(np.ptp(np.quantile(sample.events["energy"], [0.01, 0.99])))
+    return max(span / max((whole.significance / _SIGMAS_PER_KERNEL) ** 2, 2), _NARROWEST_KERNEL)
 
 
 def axis_of(analysis: Analysis) -> Axis | None:
@@ -55,7 +65,7 @@ def parts(
     elif bins := analysis.time_bins or analysis.phase_bins:
         values = sample.events["time" if analysis.time_bins else "phase"]
         ends = (values.min(), values.max()) if analysis.time_bins else (0, 1)
-        edges = np.linspace(*ends, bins + 1) if isinstance(bins, int) else np.array(bins)
+        edges = np.linspace(ends[0], ends[1], bins + 1) if isinstance(bins, int) else np.array(bins)
         if analysis.phase_bins:
             values = (values - edges[0]) % 1 + edges[0]
         place = np.where(values == edges[-1], len(edges) - 2, np.searchsorted(edges, values, "right") - 1)

@@ -8,7 +8,6 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.polarimetry.calibration.curves import Modulation, share_beyond
-from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS, Comparison, Domain
 from densemble.polarimetry.calibration.polarized import Beam, measured_modulation
 from densemble.polarimetry.calibration.response import EnergyScale, Response, seems_outside_gas
 from densemble.polarimetry.calibration.simulated import (
@@ -19,6 +18,7 @@ from densemble.polarimetry.calibration.simulated import (
 from densemble.polarimetry.calibration.spurious import SpuriousMap
 from densemble.polarimetry.calibration.stored import NOMINAL, Calibration
 from densemble.polarimetry.observation.exposure import Exposure, within
+from densemble.polarimetry.observation.screening import UNLIKE_SIMULATION
 from densemble.polarimetry.observation.settings import PolarizedFile
 from densemble.storage.columns import join, take
 
@@ -27,15 +27,6 @@ FEWEST_EVENTS = 100
 _MOST_UNCALIBRATED = 0.1
 _MOST_UNMAPPED = 0.2
 _MOST_GAIN_STEPS = 2
-UNLIKE_SIMULATION = (
-    "these tracks are unlike those that the model was trained and calibrated on, so simulation cannot "
-    "calibrate them: {}. Give calibration files from this detector (--polarized, --unpolarized), or a model "
-    "trained with this detector's settings (--model)"
-)
-UNLIKE_FILES = (
-    "these tracks are unlike those of the calibration files: {}. Give calibration files from the same "
-    "detector, at the source's energies"
-)
 
 
 @dataclass(frozen=True)
@@ -48,23 +39,6 @@ class Calibrator:
     exposures: tuple[int, ...]
     modulation: Callable[[np.ndarray, np.ndarray], Modulation]
     response: Response | None = None
-
-
-def screen(
-    exposure: Exposure, domain: Domain, band: tuple[float, float], refusal: str
-) -> tuple[Exposure, Comparison]:
-    """Drop stray tracks, and refuse an exposure whose selected tracks are outside the domain."""
-    events = exposure.events
-    selected = within(events["energy"], *band) & (events["factor"] > 0)
-    comparison = domain.compare(take({name: events[name] for name in SHAPE_COLUMNS}, selected))
-    if comparison.differences:
-        raise InputError(f"{exposure.path}: " + refusal.format("; ".join(comparison.differences)))
-    return exposure.keep(~domain.strays(events), "stray tracks"), comparison
-
-
-def domain_of_files(references: Sequence[Exposure]) -> Domain:
-    events = join([{name: e.events[name] for name in SHAPE_COLUMNS} for e in references])
-    return Domain.of(events, {}, events)
 
 
 def from_simulation(
@@ -129,23 +103,38 @@ def _check_conversions(
         )
 
 
+def counts_per_kev(beams: Sequence[Exposure]) -> float:
+    """As the network reads the beams' charges."""
+    return float(np.median(np.concatenate([e.events["pha"] / e.events["energy"] for e in beams])))
+
+
 def from_polarized_files(
     exposures: Sequence[Exposure],
     beams: Sequence[Exposure],
     stated: Sequence[PolarizedFile],
+    maps: dict[tuple[int, ...], SpuriousMap],
     band: tuple[float, float],
 ) -> list[Calibrator]:
-    """Give the exposures with their strays: tracks brighter than any of the beams' are among those."""
+    """Give the exposures with their strays: tracks brighter than any of the beams' are among those.
+
+    `maps` are those subtracted from the beams.
+    """
     calibrators = []
     for members, chosen in _by_unit(exposures, beams, "polarized").items():
-        modulation = measured_modulation([_beam(beams[n], stated[n]) for n in chosen])
-        for exposure in (exposures[n] for n in members):
-            events = take(exposure.events, within(exposure.events["energy"], *band))
-            nodes = modulation.scale.nodes
-            if (share := share_beyond(nodes, events["energy"], events["weight"] ** 2)) > _MOST_UNCALIBRATED:
+        subtracted = next((spurious for places, spurious in maps.items() if chosen[0] in places), None)
+        modulation = measured_modulation([_beam(beams[n], stated[n]) for n in chosen], subtracted)
+        nodes = modulation.scale.nodes
+        # A line has tails of its own, which its calibration includes.
+        tails = max(_share_beyond(nodes, beams[n]) for n in chosen)
+        for exposure in (exposures[n].in_band(band) for n in members):
+            if (share := _share_beyond(nodes, exposure)) > tails + _MOST_UNCALIBRATED:
                 raise InputError(_beyond(exposure, share, nodes, "polarized"))
         calibrators.append(Calibrator(members, partial(_always, modulation)))
     return calibrators
+
+
+def _share_beyond(nodes: np.ndarray, exposure: Exposure) -> float:
+    return share_beyond(nodes, exposure.events["energy"], exposure.events["weight"] ** 2)
 
 
 def _always(modulation: Modulation, energy: np.ndarray, factor: np.ndarray) -> Modulation:
@@ -154,14 +143,15 @@ def _always(modulation: Modulation, energy: np.ndarray, factor: np.ndarray) -> M
 
 def _beam(exposure: Exposure, stated: PolarizedFile) -> Beam:
     polarization = stated.degree * np.exp(2j * np.radians(stated.angle_deg))
-    columns = (exposure.events[name] for name in ("stokes", "weight", "energy"))
-    return Beam(str(exposure.path), polarization, *columns)
+    return Beam(str(exposure.path), polarization, exposure.events)
 
 
 def without_spurious(
     exposures: Sequence[Exposure], unpolarized: Sequence[Exposure], band: tuple[float, float]
 ) -> tuple[list[Exposure], dict[tuple[int, ...], SpuriousMap]]:
     """The corrected exposures, and each detector unit's map under the places of its exposures in the list."""
+    if not unpolarized:
+        return list(exposures), {}
     maps = {
         members: SpuriousMap.measure([unpolarized[n].events for n in chosen])
         for members, chosen in _by_unit(exposures, unpolarized, "unpolarized").items()

@@ -15,7 +15,7 @@ _CHANCE_SHARE, _CHANCE_COUNT = 1e-4, 2
 
 def fingerprints(columns: Iterable[np.ndarray]) -> np.ndarray:
     """A 64-bit digest of each row, sorted."""
-    digest = np.uint64(0)
+    digest = np.zeros(1, np.uint64)
     for values in columns:
         digest = (digest ^ values.astype(np.float32).view(np.uint32)) * _MIXER
         digest ^= digest >> np.uint64(29)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from densemble.polarimetry.calibration.domain import Comparison
 from densemble.storage.columns import take
 from densemble.storage.parquet import Columns
 
@@ -23,7 +24,7 @@ class Exposure:
     """`events` always has `stokes` (Q + iU), `weight`, `energy` and `factor` (see `Terms`).
 
     `removed` counts the events that each cut took, `sky_axes` holds Level 2's description of X and Y, and
-    `effects` says how the tracks' shapes differ from the calibration's.
+    `comparison` says how the tracks' shapes differ from the calibration's.
     """
 
     path: Path
@@ -35,7 +36,7 @@ class Exposure:
     events: Columns
     removed: dict[str, int] = field(default_factory=dict)
     sky_axes: dict[str, dict[str, Any]] | None = None
-    effects: dict[str, float] = field(default_factory=dict)
+    comparison: Comparison = field(default_factory=lambda: Comparison({}, {}, []))
 
     def __len__(self) -> int:
         return len(self.events["weight"])
@@ -46,6 +47,9 @@ class Exposure:
             return self
         removed = self.removed | {reason: self.removed.get(reason, 0) + lost}
         return replace(self, events=take(self.events, chosen), removed=removed)
+
+    def in_band(self, band: tuple[float, float]) -> "Exposure":
+        return self.keep(within(self.events["energy"], *band), "outside the energy range")
 
     def with_columns(self, **columns: np.ndarray) -> "Exposure":
         return replace(self, events=self.events | columns)

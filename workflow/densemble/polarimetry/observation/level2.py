@@ -40,7 +40,7 @@ def weigh_level2(
             area = for_unit(areas, exposure.unit, exposure.path)(energy)
             weight, usable = weight / area, usable & (area > 0)
         weighed = exposure.with_columns(weight=weight / factor, sensitivity=weight)
-    return weighed.keep(usable, "without a weight or a response")
+    return weighed.keep(usable, "outside the responses' energies, or without a weight")
 
 
 def _weights(exposure: Exposure, modulation: SpectralFile, asked: str | None) -> np.ndarray:

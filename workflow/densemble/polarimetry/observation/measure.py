@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from densemble.errors import InputError
 from densemble.polarimetry.calibration.response import HIGHEST_MEASURED, EnergyScale
 from densemble.polarimetry.calibration.spurious import SpuriousMap, spurious_bound
-from densemble.polarimetry.observation import calibrating, selection
-from densemble.polarimetry.observation.binning import axis_of, parts, with_clock
+from densemble.polarimetry.calibration.stored import Calibration
+from densemble.polarimetry.observation import calibrating, screening, selection
+from densemble.polarimetry.observation.binning import axis_of, kernel_half_width, parts, with_clock
 from densemble.polarimetry.observation.duplicates import check_distinct
-from densemble.polarimetry.observation.exposure import Exposure, within
+from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.frames import common_frame, turned, with_fixed_rotations
 from densemble.polarimetry.observation.inputs import Reader, fingerprint, is_level2
 from densemble.polarimetry.observation.level2 import join_level2, weigh_level2
@@ -23,7 +25,6 @@ from densemble.polarimetry.observation.settings import Analysis
 from densemble.storage.columns import join
 
 MISSION_BAND = (2.0, 8.0)
-_MANY_STRAYS = 0.1
 _FOR_TRACKS = (
     *("detector_region", "gas_only", "level2", "barycentred", "rotation"),
     *("true_energy_bins", "model", "polarized", "unpolarized"),
@@ -108,7 +109,6 @@ def _from_tracks(
 ) -> _Calibrated:
     check_distinct([(e.path, fingerprint(e)) for e in (*exposures, *references)], notes)
     model = reader.common_model(simulation=not analysis.polarized)
-    band = _band(analysis, False)
     exposures = _located([selection.in_own_good_times(e) for e in exposures], analysis, notes)
     exposures = [selection.usable(e, analysis.gas_only, analysis.detector_region) for e in exposures]
     exposures = [_cut(exposure, analysis, notes) for exposure in exposures]
@@ -119,37 +119,60 @@ def _from_tracks(
                 f"{reference.path}: {len(reference)} events pass the cuts, too few to calibrate with"
             )
 
-    if analysis.polarized:
-        domain, refusal = calibrating.domain_of_files(references), calibrating.UNLIKE_FILES
-    else:
-        calibration = reader.calibration()
-        domain, refusal = calibration.domain, calibrating.UNLIKE_SIMULATION
-    references = [calibrating.screen(e, domain, (0, np.inf), refusal)[0] for e in references]
-    unscreened = exposures
-    screened = [calibrating.screen(exposure, domain, band, refusal) for exposure in exposures]
-    exposures = [replace(exposure, effects=comparison.effects) for exposure, comparison in screened]
-    for before, after in zip(unscreened, exposures, strict=True):
-        if len(after) < (1 - _MANY_STRAYS) * len(before):
-            notes.append(
-                f"{1 - len(after) / len(before):.0%} of the tracks in {after.path.name} are unlike the "
-                "calibration's, and are left out. Others of their kind may have passed."
-            )
     unpolarized, beams = references[: len(analysis.unpolarized)], references[len(analysis.unpolarized) :]
-    maps = {}
-    if unpolarized:
-        exposures, maps = calibrating.without_spurious(exposures, unpolarized, band)
-        beams, _ = calibrating.without_spurious(beams, unpolarized, band)
+    if beams:
+        calibrated = _by_beams(exposures, unpolarized, beams, analysis, notes)
+    else:
+        calibrated = _by_simulation(exposures, unpolarized, reader.calibration(), analysis, notes)
+    return replace(calibrated, model=model)
 
-    if analysis.polarized:
-        calibrators = calibrating.from_polarized_files(unscreened, beams, analysis.polarized, band)
-        return _Calibrated(exposures, calibrators, "polarized files", model, maps)
-    exposures = [
-        e.keep(within(e.events["energy"], 0, HIGHEST_MEASURED), "outside the energy range") for e in exposures
-    ]
-    strain = max(comparison.strain for _, comparison in screened)
+
+def _by_simulation(
+    exposures: list[Exposure],
+    unpolarized: list[Exposure],
+    calibration: Calibration,
+    analysis: Analysis,
+    notes: list[str],
+) -> _Calibrated:
+    screen = partial(
+        screening.screen, domain=calibration.domain, refusal=screening.UNLIKE_SIMULATION, notes=notes
+    )
+    band = _band(analysis, False)
+    exposures = [screen(e, band).in_band((0, HIGHEST_MEASURED)) for e in exposures]
+    strain = max(exposure.comparison.strain for exposure in exposures)
+    exposures, maps = calibrating.without_spurious(exposures, [screen(e) for e in unpolarized], band)
     scale: EnergyScale = "charge" if analysis.level2 else "network"
     calibrators = calibrating.from_simulation(exposures, calibration, scale, analysis.gas_only, strain, notes)
-    return _Calibrated(exposures, calibrators, "simulation", model, maps)
+    return _Calibrated(exposures, calibrators, "simulation", maps=maps)
+
+
+def _by_beams(
+    exposures: list[Exposure],
+    unpolarized: list[Exposure],
+    beams: list[Exposure],
+    analysis: Analysis,
+    notes: list[str],
+) -> _Calibrated:
+    counts, band = analysis.counts_per_kev or calibrating.counts_per_kev(beams), _band(analysis, False)
+
+    def by_charge(group: list[Exposure]) -> list[Exposure]:
+        # The network's energies mean nothing in a detector that it does not know; charges always do.
+        return [e.with_columns(energy=e.events["pha"] / counts) for e in group]
+
+    if not analysis.level2:
+        exposures = by_charge(exposures)
+        if not analysis.counts_per_kev and (np.isfinite(band[1]) or analysis.smooth or analysis.smooth_width):
+            notes.append(
+                f"Energies are charges at {counts:.0f} ADC counts a keV, which is the network's guess from "
+                "the polarized files; give the true scale with --counts-per-kev."
+            )
+    domain = screening.domain_of_files([*unpolarized, *beams])
+    screen = partial(screening.screen, domain=domain, refusal=screening.UNLIKE_FILES, notes=notes)
+    unpolarized, beams = ([screen(e) for e in by_charge(group)] for group in (unpolarized, beams))
+    screened, maps = calibrating.without_spurious([screen(e, band) for e in exposures], unpolarized, band)
+    beams, beam_maps = calibrating.without_spurious(beams, unpolarized, band)
+    calibrators = calibrating.from_polarized_files(exposures, beams, analysis.polarized, beam_maps, band)
+    return _Calibrated(screened, calibrators, "polarized files", maps=maps)
 
 
 def _located(exposures: list[Exposure], analysis: Analysis, notes: list[str]) -> list[Exposure]:
@@ -196,10 +219,11 @@ def _measure(
         from densemble.polarimetry.observation.unfolded import unfold
 
         unfolded = unfold(sample, analysis.true_energy_bins)
-    if analysis.smooth:
+    if analysis.smooth or analysis.smooth_width:
         from densemble.polarimetry.smooth_curve import smooth_curve
 
-        smooth = smooth_curve(sample.band(*band))
+        selected = sample.band(*band)
+        smooth = smooth_curve(selected, analysis.smooth_width or kernel_half_width(selected, whole.estimate))
     subtracted = calibrated.maps or any(e.origin == "flight" for e in exposures)
     return Measurement(
         estimate=whole.estimate,
@@ -236,7 +260,7 @@ def _sample_columns(exposure: Exposure, place: int) -> dict[str, np.ndarray]:
 def _too_little(exposures: Sequence[Exposure], whole: Bin, band: tuple[float, float]) -> str:
     removed: dict[str, int] = {}
     for exposure in exposures:
-        kept = exposure.keep(within(exposure.events["energy"], *band), "outside the energy range")
+        kept = exposure.in_band(band)
         removed |= {reason: removed.get(reason, 0) + count for reason, count in kept.removed.items()}
     names = ", ".join(str(exposure.path) for exposure in exposures)
     if whole.background_events:

@@ -1,5 +1,6 @@
 """A table of observations: a row for each file, and a name shared by the rows that are measured together."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ _PER_FILE = ("level2", "barycentred", "rotation")
 _PER_OBSERVATION = ("source_region", "background_region", "gti", "ephemeris", "phase_bins", "time_bins")
 _NOT_PATHS = ("observation", "rotation", "phase_bins", "time_bins")
 _COLUMNS = (*_REQUIRED, *_PER_FILE, *_PER_OBSERVATION)
-_IGNORED = ("", "notes")
+_IGNORED = ("", "notes", "note", "remarks", "comments", "comment")
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def read_observations(path: Path, shared: Mapping[str, Any]) -> list[Observation
     columns = {name: _cells(table, name) for name in _COLUMNS if name in _REQUIRED or table.has(name)}
     rows: dict[str, list[int]] = {}
     for row, name in enumerate(columns["observation"]):
-        rows.setdefault(name, []).append(row)
+        rows.setdefault(unicodedata.normalize("NFKC", name or ""), []).append(row)
     return [_observation(table, columns, name, own, shared) for name, own in rows.items()]
 
 

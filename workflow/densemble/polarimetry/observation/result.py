@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from densemble.polarimetry.observation.binning import Axis
-from densemble.polarimetry.observation.exposure import Exposure, Frame, within
+from densemble.polarimetry.observation.exposure import Exposure, Frame
 from densemble.polarimetry.observation.sample import Bin, Sample
 from densemble.polarimetry.observation.stokes import Estimate
 from densemble.storage.formats import Format
@@ -43,7 +43,7 @@ class Measurement:
         """For each input, where its events went."""
         rows = []
         for exposure in self.exposures:
-            kept = exposure.keep(within(exposure.events["energy"], *self.band), "outside the energy range")
+            kept = exposure.in_band(self.band)
             rows.append(
                 {
                     "path": str(kept.path),
@@ -51,7 +51,7 @@ class Measurement:
                     "origin": kept.origin,
                     "selected": len(kept),
                     "removed": kept.removed,
-                    "domain_effects": kept.effects,
+                    "domain_effects": kept.comparison.effects,
                 }
             )
         return rows

@@ -61,7 +61,7 @@ class Analysis(Settings):
     barycentred: tuple[Path, ...] = ()
     source_region: Path | None = None
     background_region: Path | None = None
-    rotation: tuple[float, ...] = Field((), description="Degrees added to the angles of each file.")
+    rotation: tuple[float, ...] = Field(default=(), description="Degrees added to the angles of each file.")
 
     energy_bins: EnergyEdges | None = None
     time_bins: Count | Edges | None = None
@@ -69,11 +69,13 @@ class Analysis(Settings):
     ephemeris: Path | None = None
     true_energy_bins: EnergyEdges | None = None
     smooth: bool = False
+    smooth_width: float | None = Field(default=None, ge=0.05, le=15)
 
     model: Path | None = None
     polarized: tuple[PolarizedFile, ...] = ()
+    counts_per_kev: float | None = Field(default=None, gt=0)
     unpolarized: tuple[Path, ...] = ()
-    spurious_bound: float = Field(0.02, ge=0, le=1)
+    spurious_bound: float = Field(default=0.02, ge=0, le=1)
     modulation: tuple[Path, ...] = ()
     acceptance: tuple[Path, ...] = ()
     weight_column: str | None = None
@@ -96,6 +98,8 @@ class Analysis(Settings):
                 )
         if self.polarized and self.true_energy_bins:
             raise ValueError("true energy is known only from the simulation, not from polarized files")
+        if self.counts_per_kev and not self.polarized:
+            raise ValueError("counts per keV set the energy scale for polarized files; give those too")
         return self
 
     def files(self) -> list[Path]:

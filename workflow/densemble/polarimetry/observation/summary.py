@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from densemble.polarimetry.observation.exposure import FRAMES
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sample import Bin
+from densemble.polarimetry.observation.screening import STRAYS
 from densemble.polarimetry.observation.stokes import Estimate
 
 AXIS_NAMES = {"energy": "Energy (keV)", "time": "Time (s)", "phase": "Pulse phase"}
@@ -97,7 +98,7 @@ def tables(measurement: Measurement) -> list[list[list[str]]]:
 
 def summary(measurement: Measurement) -> str:
     blocks = [[list(row) for row in overview(measurement)], *tables(measurement)]
-    strays = sum(file["removed"].get("stray tracks", 0) for file in measurement.files())
+    strays = sum(file["removed"].get(STRAYS, 0) for file in measurement.files())
     if strays:
         blocks[0].append(["Stray tracks", f"{strays:,} left out"])
     notes = "\n".join(f"Warning: {note}" for note in measurement.notes)

@@ -1,0 +1,51 @@
+"""Keep tracks that are unlike the calibration's from giving a confident wrong number."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS, Domain
+from densemble.polarimetry.observation.exposure import Exposure, within
+from densemble.storage.columns import join, take
+
+STRAYS = "stray tracks"
+_MANY_STRAYS = 0.1
+UNLIKE_SIMULATION = (
+    "these tracks are unlike those that the model was trained and calibrated on, so simulation cannot "
+    "calibrate them: {}. Give calibration files from this detector (--polarized, --unpolarized), or a model "
+    "trained with this detector's settings (--model)"
+)
+UNLIKE_FILES = (
+    "these tracks are unlike those of the calibration files: {}. Give calibration files from the same "
+    "detector, at the source's energies"
+)
+
+
+def screen(
+    exposure: Exposure,
+    band: tuple[float, float] = (0, np.inf),
+    *,
+    domain: Domain,
+    refusal: str,
+    notes: list[str],
+) -> Exposure:
+    """Drop stray tracks, and refuse an exposure whose selected tracks are outside the domain."""
+    events = exposure.events
+    selected = within(events["energy"], *band) & (events["factor"] > 0)
+    comparison = domain.compare(take({name: events[name] for name in SHAPE_COLUMNS}, selected))
+    if comparison.differences:
+        raise InputError(f"{exposure.path}: " + refusal.format("; ".join(comparison.differences)))
+    stray = domain.strays(events)
+    if stray[selected].sum() > _MANY_STRAYS * selected.sum():
+        notes.append(
+            f"{stray[selected].mean():.0%} of the tracks in {exposure.path.name} are unlike the "
+            "calibration's, and are left out. Others of their kind may have passed."
+        )
+    return replace(exposure.keep(~stray, STRAYS), comparison=comparison)
+
+
+def domain_of_files(references: Sequence[Exposure]) -> Domain:
+    events = join([{name: e.events[name] for name in SHAPE_COLUMNS} for e in references])
+    return Domain.of(events, {}, events)
