@@ -38,16 +38,16 @@ def command(
     from densemble.unfolding import tables
 
     specification = tables.read_specification(spec)
-    outputs = [(output, tables.cells_table), (covariance, tables.covariance_table)]
-    for path in filter(None, (output, covariance)):
+    wanted = [(output, tables.cells_table), (covariance, tables.covariance_table)]
+    outputs = {path: columns for path, columns in wanted if path}
+    for path in outputs:
         check_table_name(path)
-        refuse_overwrite(path, filter(Path.exists, [specification.data, specification.simulation]))
+        refuse_overwrite(path, [specification.data, specification.simulation])
 
     with naming(spec):
         model = tables.unfold_tables(specification)
-    for path, columns in outputs:
-        if path:
-            write_table(path, columns(model), {"settings": specification.model_dump(mode="json")})
+    for path, columns in outputs.items():
+        write_table(path, columns(model), {"settings": specification.model_dump(mode="json")})
     if plots:
         from densemble.plots.unfolding import plot_unfolding
 

@@ -25,7 +25,8 @@ def curve_points(points: Any, x: np.ndarray) -> np.ndarray:
     """The given positions, or so many evenly spaced over all of `x` but its far tails."""
     if np.ndim(points):
         return increasing(points, least=1)
-    return np.linspace(*np.quantile(x, [_TRIMMED, 1 - _TRIMMED]), checked_count(points))
+    first, last = np.quantile(x, [_TRIMMED, 1 - _TRIMMED])
+    return np.linspace(first, last, checked_count(points))
 
 
 def kernel_window(

@@ -91,7 +91,9 @@ class AzimuthalMoments(Estimator):
             raise InputError("the sample is a single effective event, whose moments have no error; give more")
         self.overall_ = events.moments()
         self.parts_: list[Moments] = []
-        self.bandwidth_ = self.edges_ = self.points_ = None
+        self.bandwidth_: float | None = None
+        self.edges_: np.ndarray | None = None
+        self.points_: np.ndarray | None = None
         if along is not None:
             self._fit_parts(events, as_column(along, "the kinematic variable", len(angles)))
         elif self.bins is not None or self.bandwidth is not None:

@@ -1,6 +1,7 @@
 """A kernel density's marginals: each column alone, and each pair."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,7 +18,7 @@ def plot_density(path: Path, model: ClaraKDE) -> None:
     """Draw the first few columns; the histograms on the diagonal are the sample's."""
     count = min(model.n_features_in_, MAX_COLUMNS)
     with figure(path, 3.5 + 1.5 * count, 2 + 1.6 * count) as drawing:
-        grid = drawing.subplots(count, count, sharex="col", squeeze=False)
+        grid: Any = drawing.subplots(count, count, sharex="col", squeeze=False)
         for row, column in np.ndindex(count, count):
             axes, names = grid[row, column], model.columns_
             if column > row:

@@ -185,7 +185,7 @@ class _Problem:
         degree = min(int(resolved), _HIGHEST_DEGREE) + (int(bright) + int(richer)) * (
             requested and resolved > 0.5
         )
-        degree = min(degree, np.count_nonzero(shares > 1e-3 * shares.max()) - 1)
+        degree = min(degree, int(np.sum(shares > 1e-3 * shares.max())) - 1)
         powers = np.vander(offset, degree + 1, increasing=True)
-        triangle = np.linalg.qr(powers * np.sqrt(shares)[:, None], mode="r")
+        triangle = np.linalg.qr(powers * np.sqrt(shares)[:, None]).R
         return list(overlap * np.linalg.solve(triangle.T, powers.T))

@@ -100,7 +100,7 @@ class Basis:
             entry, part = np.nonzero((x + widths[axis] >= edges[:, :-1]) & (x - widths[axis] < edges[:, 1:]))
             event, cell = event[entry], cell[entry] * (cuts.shape[1] + 1) + part
         mass = np.ones(len(event))
-        for axis in np.flatnonzero(widths):
+        for axis in np.flatnonzero(widths).tolist():
             low, high = (
                 (box[cell, axis] - variables[event, axis]) / widths[axis] for box in self.cells.boxes
             )

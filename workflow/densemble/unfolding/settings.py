@@ -88,8 +88,9 @@ class Unfolding(Settings):
             raise ValueError("give variables, an angle, or both")
         if not self.angle and (self.terms or self.spin_angle):
             raise ValueError("terms and spin_angle need an angle")
-        if len(set(self.averaged)) < len(self.averaged):
-            raise ValueError("a generated column is named twice among the variables and means")
+        for names in (self.averaged, [variable.measured for variable in self.variables]):
+            if len(set(names)) < len(names):
+                raise ValueError(f"a column is named twice among {', '.join(names)}; name each once")
         cells = math.prod(v.parts * v.split * v.measured_split for v in self.variables)
         if cells > MAX_FUNCTIONS:
             raise ValueError(f"{cells} cells are beyond the limit of {MAX_FUNCTIONS} functions; use fewer")

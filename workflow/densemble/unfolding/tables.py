@@ -29,7 +29,7 @@ def unfold_tables(specification: Specification) -> BasisUnfolding:
 def cells_table(model: BasisUnfolding) -> dict[str, np.ndarray]:
     """A row for each cell: its edges, and each quantity with its errors."""
     estimates, (low, high) = model.estimates_, model.cells_.boxes
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for axis, name in enumerate(model.projections_):
         columns |= {f"{name}_low": low[:, axis], f"{name}_high": high[:, axis]}
     fields = _fields(estimates)
