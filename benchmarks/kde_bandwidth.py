@@ -41,6 +41,7 @@ def run():
     ClaraKDE().fit(_draw(rng, 100))
     small, medium, large = (_draw(rng, size) for size in (1000, 10_000, 100_000))
     peer = time_call(lambda: KDEMultivariate(small, "ccc", bw="cv_ml"))
+    flat = time_call(lambda: ClaraKDE(bounds=dict.fromkeys(range(3), (0, 1))).fit(rng.random(large.shape)))
     return [
         {"method": "statsmodels", "points": 1000, "s": peer.cpu, "error": _error(peer.result.pdf)},
         _ours("gradient", small),
@@ -50,5 +51,5 @@ def run():
         _ours("gradient, 10 folds", medium, folds=10),
         _ours("gradient, 8 local leaves", medium, splits=2),
         _ours("gradient", large),
-        _ours("gradient, every point scored", large, validation_points=len(large)),
+        {"method": "gradient, flat between walls (the costliest case)", "points": len(large), "s": flat.cpu},
     ]

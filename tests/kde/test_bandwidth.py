@@ -80,6 +80,7 @@ def test_the_seam_of_a_periodic_axis_changes_nothing():
     "spoil",
     [
         lambda x: np.r_[x, 12, 1e3, -1e9, 1e300],
+        lambda x: np.r_[x, np.full(5000, -3.0)],
         lambda x: x.round(2),
         lambda x: x.round(1),
         lambda x: (x + 7).round(1) - (x * 0 + 7),
@@ -87,7 +88,16 @@ def test_the_seam_of_a_periodic_axis_changes_nothing():
         lambda x: np.r_[x, x[::3]].round(2),
         lambda x: np.repeat(x, 1 + np.arange(len(x)) % 3),
     ],
-    ids=["outliers", "fine", "coarse", "subtracted", "some twins", "rounded twins", "uneven copies"],
+    ids=[
+        "outliers",
+        "point mass",
+        "fine",
+        "coarse",
+        "subtracted",
+        "some twins",
+        "rounded twins",
+        "uneven copies",
+    ],
 )
 def test_outliers_rounding_and_duplicates_leave_it_near(mixture, spoil):
     assert chosen(spoil(mixture)) == pytest.approx(chosen(mixture), rel=0.2)

@@ -19,7 +19,9 @@ from densemble.statistics.sums import effective_events
 
 MIN_POINTS_PER_LEAF = 50
 _SCAN = np.log(2) * np.arange(1, -14, -0.5)
-_SCAN_POINTS = 2048
+_PILOT_POINTS = 2048
+# One-axis kernel values in one evaluation of the likelihood: about a second's work.
+_WORK = 1.5e9
 # Ties that shrink the bandwidth below this share of its tie-free value are copies, not chance.
 _HARMLESS_SHRINKAGE = 0.85
 # A kernel whose σ is 0.6 rounding steps shows no ripple from the lattice (under 1%).
@@ -63,16 +65,19 @@ def choose_bandwidths(
     # Leaving out identical rows together is safe whatever made them. Plain leave-one-out is a little
     # more efficient where they are chance ties of rounded values, so it is preferred where it agrees.
     ties_left_out = bool(sample.groups[-1] < sample.rows[-1])
-    start = climber.scan(climber.likelihood(one_leaf, ties_left_out, _SCAN_POINTS))
-    overall, score = climber.climb(climber.likelihood(one_leaf, ties_left_out), start)
+    pilot = climber.likelihood(one_leaf, ties_left_out, _PILOT_POINTS)
+    overall, score = climber.climb(pilot, climber.scan(pilot))
+    scored = climber.affordable_points(overall)
+    if min(scored, len(sample.points)) > _PILOT_POINTS:
+        overall, score = climber.climb(climber.likelihood(one_leaf, ties_left_out, scored), overall)
     if ties_left_out:
-        plain, plain_score = climber.climb(climber.likelihood(one_leaf, False), overall)
+        plain, plain_score = climber.climb(climber.likelihood(one_leaf, False, scored), overall)
         if (plain - overall).min() > np.log(_HARMLESS_SHRINKAGE):
             overall, score, ties_left_out = plain, plain_score, False
 
     local = np.tile(overall, leaves.max() + 1)
     if leaves.any():
-        local, score = climber.climb(climber.likelihood(leaves[sample.order], ties_left_out), local)
+        local, score = climber.climb(climber.likelihood(leaves[sample.order], ties_left_out, scored), local)
     return Choice(
         np.exp(overall) * sample.spread,
         np.exp(local).reshape(-1, len(axes)) * sample.spread,
@@ -106,15 +111,23 @@ class _Climber:
         # About the inverse of the likelihood's curvature in log h, so that first steps have a sane length.
         self._stiffness = sample.effective_points ** (4 / (4 + dimensions)) / 10
 
-    def likelihood(self, leaves: np.ndarray, by_groups: bool, most: int | None = None) -> HeldOutLikelihood:
+    def likelihood(self, leaves: np.ndarray, by_groups: bool, most: int) -> HeldOutLikelihood:
         sample, search = self._sample, self._search
         labels = sample.groups if by_groups else sample.rows
         if search.folds:
             labels = (named_rng(search.random_state, "folds").permutation(labels[-1] + 1) % search.folds)[
                 labels
             ]
-        most = min(most or search.validation_points, search.validation_points)
+        most = min(most, search.validation_points)
         return HeldOutLikelihood(sample, labels, leaves, by_groups, search.gamma, search.floor, most)
+
+    def affordable_points(self, log_widths: np.ndarray) -> int:
+        """How many points to score. Wide kernels are costly, and smooth enough for fewer points to judge."""
+        spans = 2 * np.exp(log_widths)
+        # A Gaussian's points have as many neighbours as if they filled 2√π standard units evenly.
+        neighbours = len(self._sample.points) * np.minimum(spans / (2 * np.sqrt(np.pi)), 1).prod()
+        images = 1 + spans / [axis.high - axis.low for axis in self._sample.axes]
+        return max(int(_WORK / max(neighbours * images.sum(), 1)), _PILOT_POINTS)
 
     def scan(self, likelihood: HeldOutLikelihood) -> np.ndarray:
         """The best multiple of the reference bandwidths: the likelihood can have several maxima."""

@@ -31,9 +31,13 @@ class HeldOutLikelihood:
     ) -> None:
         points, weights, unit = sample.points, sample.weights, np.ones(len(sample.axes))
         self._axes, self._steps, self._by_groups, self._gamma = sample.axes, sample.steps, by_groups, gamma
+        if by_groups:
+            # A point mass, such as the zeros of a rainfall record, has no width: it must not set the others'.
+            copies = np.bincount(sample.groups)
+            weights = weights * np.minimum(3 * np.quantile(copies, 0.9) / copies, 1)[sample.groups]
         members = [leaves == leaf for leaf in range(leaves.max() + 1)]
         self._kernels = [Kernels.of(points[rows], weights[rows], labels[rows], unit) for rows in members]
-        rows, shares = _representatives(sample, most_points)
+        rows, shares = _representatives(points, weights, most_points)
         self._places = build_tree(points[rows], unit)
         rows, self._shares = rows[self._places.order], shares[self._places.order] / shares.sum()
         self._labels, self._leaves = labels[rows], leaves[rows]
@@ -75,20 +79,20 @@ class HeldOutLikelihood:
         return whole - own, whole[:, None] * slopes / (2 * self._gamma + 3) / sums + own[:, None]
 
 
-def _representatives(sample: StandardSample, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _representatives(points: np.ndarray, weights: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows to score and their weights: all of them, or an unbiased selection with little noise.
 
     Rows are taken at even steps through a tree, whose neighbours are neighbours in space. Sparse regions,
     where a point's score is noisiest, are taken more densely and weighted down.
     """
-    if len(sample.points) <= most:
-        return np.arange(len(sample.points)), sample.weights
-    tree = build_tree(sample.points, np.ones(len(sample.axes)), leaf_size=16)
+    if len(points) <= most:
+        return np.arange(len(points)), weights
+    tree = build_tree(points, np.ones(points.shape[1]), leaf_size=16)
     leaves = np.flatnonzero(tree.child == 0)
     leaves = leaves[np.argsort(tree.start[leaves])]
     counts = tree.stop[leaves] - tree.start[leaves]
     volumes = np.clip(tree.high[leaves] - tree.low[leaves], 1e-3, 2).prod(axis=1)
-    weights = sample.weights[tree.order]
+    weights = weights[tree.order]
     chances = weights * np.repeat(np.sqrt(volumes / counts), counts)
     chances = np.minimum(chances * most / chances.sum(), 1)
     taken = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
