@@ -11,7 +11,7 @@ from densemble.polarimetry.reconstruct import reconstruct
 from densemble.storage.columns import join
 from densemble.storage.parquet import Columns
 from densemble.tracks.batch import Tracks
-from densemble.tracks.flags import STRAY
+from densemble.tracks.flags import NO_ANSWER, STRAY
 
 
 def reconstructed(chunks: Iterable[Tracks], model: TrackModel) -> Columns:
@@ -20,7 +20,7 @@ def reconstructed(chunks: Iterable[Tracks], model: TrackModel) -> Columns:
 
 def merit_ratios(events: Columns) -> dict[str, float]:
     """The network weights by |m|. It drops what it calls stray, which the moment analysis keeps."""
-    has_moments = np.isin(events["flag"], (0, STRAY))
+    has_moments = np.isin(events["flag"], (0, STRAY, NO_ANSWER))
     angles = np.stack([events["phi_moments"], events["phi_moments"], events["phi"]])
     weights = np.stack([has_moments, events["weight_moments"], events["weight"] * (events["flag"] == 0)])
     merit = analytic_merit([(angles - events["true_phi"], weights)])

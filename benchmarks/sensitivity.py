@@ -48,6 +48,9 @@ def _row(name: str, events: Columns) -> dict:
         row |= {"energy FWHM": _width(kept["energy"]), "charge FWHM": _width(kept["pha"])}
         row["median energy"] = np.median(kept["energy"])
     if not gas.all():
+        # What perfect recognition of window and GEM conversions would give.
+        told = events | {"weight": gas * events["weight"] / events["p_gas"].clip(1e-6)}
+        row["told the conversion"] = merit_ratios(told)["to moments"]
         row["others with p_gas < ½"] = np.mean(events["p_gas"][good & ~gas] < 0.5)
     return row | {"gas with p_gas < ½": np.mean(kept["p_gas"] < 0.5)}
 

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from densemble.plots.style import COLOURS, figure
 from densemble.tracks.batch import Tracks
 from densemble.tracks.clusters import main_clusters
-from densemble.tracks.flags import NO_AXIS, NO_CLUSTER, STRAY
+from densemble.tracks.flags import NO_ANSWER, NO_AXIS, NO_CLUSTER, STRAY
 from densemble.tracks.lattice import PITCH, positions
 
 Direction = tuple[float, float, float]  # an angle in radians, and the x and y in mm that it passes through
@@ -114,6 +114,7 @@ def _title(event: Mapping[str, Any]) -> str:
             NO_CLUSTER: "no cluster",
             NO_AXIS: "too faint for a direction",
             STRAY: "unlike the model's tracks",
+            NO_ANSWER: "no answer from the network",
         }
         return (
             f"{heading}\nflagged: {', '.join(cause for bit, cause in causes.items() if event['flag'] & bit)}"

@@ -17,6 +17,7 @@ from densemble.storage.parquet import Columns, table_writer
 from densemble.tracks.batch import Tracks
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.files import track_chunks, track_info
+from densemble.tracks.flags import NO_ANSWER
 from densemble.tracks.moments import analyse_moments
 
 
@@ -61,9 +62,12 @@ def event_columns(tracks: Tracks, model: TrackModel | None, thresholds: Threshol
     }
     if model:
         good = moments.flag == 0
-        for name, values in model.predict(clusters if good.all() else clusters.take(good)).items():
+        answers = model.predict(clusters if good.all() else clusters.take(good))
+        answered = np.isfinite([*answers.values()]).all(axis=0)
+        columns["flag"][np.flatnonzero(good)[~answered]] = NO_ANSWER
+        for name, values in answers.items():
             columns[name] = np.zeros(len(tracks), np.float32)
-            columns[name][good] = values
+            columns[name][good] = np.where(answered, values, 0)
     return columns | {name: values for name, values in known.items() if name.startswith("true_")}
 
 

@@ -18,6 +18,7 @@ from densemble.tracks.batch import Tracks
 from densemble.tracks.lattice import PITCH
 
 PREDICTED = ("phi", "weight", "sigma", "sigma_aleatoric", "sigma_epistemic", "energy", "x", "y", "p_gas")
+_ABSURD = 20.0  # as an impact offset (4 mm) or as the logarithm of an energy factor
 # Captured graphs reuse their inputs and outputs, so threads take turns at the GPU.
 _GPU_TURN = threading.Lock()
 
@@ -61,7 +62,7 @@ class Predictor:
 
 
 def predict_tracks(members: Sequence[Predictor], clusters: Tracks) -> dict[str, np.ndarray]:
-    """The columns of PREDICTED, for clusters that each have some charge.
+    """The columns of PREDICTED, for clusters that each have some charge; NaN where a network has no answer.
 
     `phi` and `weight` are the direction and length of the mean posterior vector m = E[(cos 2φ, sin 2φ)].
     """
@@ -70,6 +71,8 @@ def predict_tracks(members: Sequence[Predictor], clusters: Tracks) -> dict[str, 
     # Callers spread chunks over threads, which scales better, and gives the same bits on any number of cores.
     with torch_threads(1):
         answers = np.stack([member(clusters) for member in members])
+    answers[:, ~(np.abs(answers[..., 3:]) < _ABSURD).all(axis=(0, 2))] = np.nan
+    answers[~np.isfinite(answers)] = np.nan
     cos, sin, variance = np.moveaxis(answers[..., :3], -1, 0)
     angles = combine_angles(
         zip(np.arctan2(sin, cos) / 2, np.sqrt(variance), np.hypot(cos, sin), strict=True), math.pi

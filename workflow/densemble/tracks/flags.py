@@ -6,3 +6,5 @@ NO_CLUSTER = 1
 NO_AXIS = 2
 # A track that no photon makes in the model's detector, such as a charged particle's. It keeps its values.
 STRAY = 4
+# A track so unlike any in training that the network's answer is not a usable number.
+NO_ANSWER = 8

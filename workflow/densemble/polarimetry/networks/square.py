@@ -62,6 +62,8 @@ class SquareNetwork(TrackNetwork):
 
     def forward(self, batch: Batch) -> Batch:
         images = ((batch["images"] - self.mean) / self.spread).permute(0, 3, 1, 2)
+        if self.training and images.is_cpu:
+            images = images.contiguous()  # torch's CPU backward pass corrupts memory with few channels last
         return split_outputs(self.answer(torch.relu(self.hidden(self.body(images)))))
 
 
