@@ -54,18 +54,13 @@ def speed():
         deque(simulate(Source(power_law=2), Detector(), events, SEED, threads=1), maxlen=0)
 
     in_memory(10)
-    rates = {"Python, 1 thread": 100_000 / time_call(lambda: in_memory(100_000)).cpu}
+    rates = {"Python, per CPU-second": 100_000 / time_call(lambda: in_memory(100_000)).cpu}
     with TemporaryDirectory() as folder:
-        for events, threads, name in [
-            (400_000, 1, "a.parquet"),
-            (400_000, 2, "a.parquet"),
-            (400_000, 2, "a.fits"),
-        ]:
-            words = ("simulate", "--events", events, "--power-law", 2, "-o", Path(folder) / name)
-            timing = time_command(*words, threads=threads)
-            rates[f"command, {Path(name).suffix}, threads {threads}, {timing.peak_mb:.0f} MB"] = (
-                events / timing.wall
-            )
+        for ending in ("parquet", "fits"):
+            output = Path(folder) / f"tracks.{ending}"
+            timing = time_command("simulate", "--events", 400_000, "--power-law", 2, "-o", output, threads=2)
+            rates[f"command to {ending}, per CPU-second"] = 400_000 / timing.cpu
+            rates[f"command to {ending}, 2 threads, wall clock"] = 400_000 / timing.wall
     return [
         {"case": case, "quantity": "PL2 tracks/s", "ours": f"{rate:,.0f}"} for case, rate in rates.items()
     ]
@@ -111,7 +106,8 @@ def draw(path):
                 xlabel="Energy (keV)", ylabel=title, title=name if name == "Mission" else "Geant4, gas only"
             )
             if len(curves) > 1:
-                axes.legend(loc="upper left" if "gem_share" in curves else "lower right")
+                axes.set_ylim(bottom=0)
+                axes.legend()
         drawing.suptitle("Lines: densemble's simulator. Circles: the reference.", fontsize=9)
 
 

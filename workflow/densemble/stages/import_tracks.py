@@ -19,8 +19,8 @@ _TRUTH = ("true_energy", "true_phi", "true_x", "true_y", "true_z")
 
 class Shard(Settings):
     tracks: Path
-    start: int = Field(0, ge=0)
-    stop: int | None = Field(None, ge=0)  # None: to the end of the file
+    start: int = Field(default=0, ge=0)
+    stop: int | None = Field(default=None, ge=0)  # None: to the end of the file
     output: Path
 
 

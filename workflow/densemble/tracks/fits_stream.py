@@ -42,7 +42,7 @@ def open_stream(path: Path) -> Iterator[BinaryIO]:
     try:
         with igzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
             yield cast(BinaryIO, stream)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise damaged(path, error) from None
 
 

@@ -72,7 +72,7 @@ def write_level1(path: Path, chunks: Iterable[Tracks], provenance: Mapping[str, 
             start, stop = np.reshape(info.good_times, (-1, 2)).T
             good_times.append({("START", "D", "s"): start, ("STOP", "D", "s"): stop})
 
-        file = stack.enter_context(partial.open("wb"))
+        file: Any = stack.enter_context(partial.open("wb"))
         if path.suffix.lower() == ".gz":
             file = stack.enter_context(igzip.IGzipFile("", "wb", fileobj=file, mtime=0))
         keywords = info.keywords | ({"DETNAM": info.detector_unit} if info.detector_unit else {})

@@ -28,25 +28,25 @@ class Asymmetry(Settings):
     conversion point in mm. The other direction shrinks, so that areas are kept.
     """
 
-    stretch: float = Field(0.0, ge=-0.5, le=0.5)
+    stretch: float = Field(default=0.0, ge=-0.5, le=0.5)
     angle_deg: float = 0.0
-    x_gradient: float = Field(0.0, ge=-0.05, le=0.05)
-    y_gradient: float = Field(0.0, ge=-0.05, le=0.05)
-    energy_index: float = Field(0.0, ge=-2, le=2)
+    x_gradient: float = Field(default=0.0, ge=-0.05, le=0.05)
+    y_gradient: float = Field(default=0.0, ge=-0.05, le=0.05)
+    energy_index: float = Field(default=0.0, ge=-2, le=2)
 
 
 class Detector(Settings):
     """The defaults are IXPE's Gas Pixel Detector in flight, filled with dimethyl ether."""
 
-    pressure: float = Field(645.0, ge=200, le=2000)  # mbar
+    pressure: float = Field(default=645.0, ge=200, le=2000)  # mbar
     # Transverse diffusion above and below the GEM, in µm/√cm at 800 mbar. Both go as 1/√pressure.
-    diffusion: float = Field(68.0, ge=0, le=300)
-    transfer_diffusion: float = Field(142.0, ge=50, le=300)
-    gain: float = Field(190.0, ge=10, le=2000)
-    electrons_per_count: float = Field(2.3, ge=0.5, le=50)
-    noise: float = Field(8.6, ge=0, le=100)  # ADC counts
-    trigger_threshold: float = Field(120.0, gt=0, le=5000)  # ADC counts in 2×2 pixels
-    threshold: int = Field(20, ge=0, le=1000)  # zero suppression: pixels up to this are read as 0
+    diffusion: float = Field(default=68.0, ge=0, le=300)
+    transfer_diffusion: float = Field(default=142.0, ge=50, le=300)
+    gain: float = Field(default=190.0, ge=10, le=2000)
+    electrons_per_count: float = Field(default=2.3, ge=0.5, le=50)
+    noise: float = Field(default=8.6, ge=0, le=100)  # ADC counts
+    trigger_threshold: float = Field(default=120.0, gt=0, le=5000)  # ADC counts in 2×2 pixels
+    threshold: int = Field(default=20, ge=0, le=1000)  # zero suppression: pixels up to this are read as 0
     gas_only: bool = False  # no conversions in the window or the GEM
     spread: Spread = Field(default_factory=Spread)
     asymmetry: Asymmetry = Field(default_factory=Asymmetry)
@@ -56,13 +56,13 @@ class Source(Settings):
     """A line, a power law or a table. The spectrum is that of the detected events, not the incident one."""
 
     energy: Energy | None = None  # keV
-    power_law: float | None = Field(None, ge=-10, le=10)  # dN/dE ∝ E ** -power_law over `band`
+    power_law: float | None = Field(default=None, ge=-10, le=10)  # dN/dE ∝ E ** -power_law over `band`
     band: tuple[Energy, Energy] = (2.0, 8.0)
     table: tuple[tuple[Energy, Annotated[float, Field(ge=0)]], ...] | None = None  # (keV, dN/dE), joined
-    degree: float = Field(0.0, ge=0, le=1)
+    degree: float = Field(default=0.0, ge=0, le=1)
     angle_deg: float = 0.0  # anticlockwise from the detector's +x
-    half_width: float = Field(5.0, ge=0, le=7.4)  # of the evenly lit square, mm
-    rate: float = Field(100.0, ge=0.01, le=1e5)  # events per second
+    half_width: float = Field(default=5.0, ge=0, le=7.4)  # of the evenly lit square, mm
+    rate: float = Field(default=100.0, ge=0.01, le=1e5)  # events per second
 
     @model_validator(mode="after")
     def _one_spectrum(self) -> Self:
