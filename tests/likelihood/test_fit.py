@@ -233,3 +233,13 @@ def test_separated_classes_are_named(link, x):
 def test_a_likelihood_without_a_finite_maximum_raises(rng):
     with pytest.raises(ConvergenceError):
         fit_density(Model(density="gaussian", range=(0, 1)), Sample(rng.beta(0.6, 0.6, 300)))
+
+
+def test_weights_that_leave_one_row_raise(rng):
+    with pytest.raises(ConvergenceError, match="1 effective events"):
+        fit_density(Model(density="gaussian"), Sample(rng.normal(size=50), np.r_[1, np.full(49, 1e-12)]))
+
+
+def test_an_angle_without_a_signal_is_called_undetermined():
+    fit = fit_density(Model(density="polarization"), Sample(np.radians(np.arange(370))))
+    assert "angle is barely determined" in fit.notes[0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.likelihood import quadrature
+from densemble.likelihood.densities.density import Density
 from densemble.likelihood.likelihood import Likelihood
 from densemble.likelihood.problem import Objective
 from densemble.likelihood.sample import Sample
@@ -30,6 +31,13 @@ def notes_on(likelihood: Likelihood, sample: Sample, objective: Objective, optim
                 f"{outside:.0%} of the fitted density lies beyond the training labels; the fit assumes that "
                 "no event does, so train on a wider range if some do"
             )
+
+
+def vague_angles(density: Density, covariance: np.ndarray) -> Iterator[str]:
+    """Those whose amplitude is within about two errors of zero."""
+    for name, variance in zip(density.parameters, np.diag(covariance), strict=True):
+        if variance > (density.periods.get(name, np.inf) / 4 / np.pi) ** 2:
+            yield f"the data may well be uniform: {name} is barely determined, and the amplitude biased high"
 
 
 def check_integrals(likelihood: Likelihood, sample: Sample, z: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from densemble.errors import InputError
+from densemble.errors import DensembleError, InputError
 from densemble.likelihood import diagnostics, search
 from densemble.likelihood.cells import Cells
 from densemble.likelihood.densities.catalogue import build_density, check_support
@@ -48,7 +48,7 @@ def _restarted(model: Model, sample: Sample) -> Model:
     for _ in range(3):
         try:
             fitter = _Fitter(model, sample.thinned(_SEARCH_ROWS // 10))
-        except InputError:
+        except DensembleError:
             break  # the fit to all the rows names the fault, with its true row
         with suppress(ConvergenceError):
             fitter.minimise(fitter.objective, fitter.limits.start, steps=60)
@@ -96,6 +96,11 @@ class _Fitter:
             raise InputError(
                 f"{self.events:g} rows with weight are too few for {unknowns} parameters and their errors"
             )
+        if self.objective.effective_events <= unknowns:
+            raise ConvergenceError(
+                f"the weights leave {self.objective.effective_events:.3g} effective events, too few for "
+                f"{unknowns} parameters and their errors; use a smaller λ or more even weights"
+            )
         condense = Cells.suit(sample) and model.density not in ("binomial", "categorical")
         self.cells = Cells(sample, self.density, 1024 if model.is_custom else 256) if condense else None
 
@@ -130,6 +135,7 @@ class _Fitter:
                 covariance = np.atleast_2d(np.cov(shifts.T))
         if not np.isfinite(covariance).all():
             raise ConvergenceError("the fit did not converge to a point where its errors exist")
+        notes.extend(diagnostics.vague_angles(density, covariance))
         values = density.wrapped(values)
         return Fit(
             tuple(density.parameters),

@@ -51,7 +51,7 @@ class Resamples:
                     _accumulate(
                         counts, matrix.indptr[low - start :], matrix.indices, matrix.data, total[group]
                     )
-        return [np.hstack(total).T[: len(self.replicates)].copy() for total in totals]
+        return [np.hstack(list(total)).T[: len(self.replicates)].copy() for total in totals]
 
     def _counts(self, group: slice, width: int, start: int, stop: int) -> np.ndarray:
         if not 0 <= start <= stop <= self.pool:
