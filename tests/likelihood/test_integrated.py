@@ -187,4 +187,5 @@ def test_files_keep_the_mixture(rng, tmp_path):
 
 def test_the_first_format_still_opens():
     posteriors, table = read_posteriors(Path(__file__).parents[1] / "formats" / "posteriors-1.parquet")
-    assert posteriors.mean.tolist() == table.numbers("height").tolist() == [1.75, 3]
+    assert (posteriors.weight * posteriors.location).sum(axis=1).tolist() == [1.75, 3]
+    assert table.numbers("height").tolist() == [1.75, 3]

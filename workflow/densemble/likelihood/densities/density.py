@@ -57,4 +57,7 @@ def centre_and_spread(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         sample.values, [0.25, 0.5, 0.75], 0, method="inverted_cdf", weights=shares
     )
     spread = np.where(high > low, (high - low) / 1.349, shares @ np.abs(sample.values - centre))
+    if sample.posteriors and sample.posteriors.prior.kind in ("scalar", "vector"):
+        # The means of vague or symmetric posteriors are all but equal, whatever the density's width.
+        spread = np.maximum(spread, np.median(sample.posteriors.sigma, axis=0) / 2)
     return centre, np.where(spread > 0, spread, 1.0 if sample.noise is None else sample.noise.min(axis=0))
