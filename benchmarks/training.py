@@ -12,11 +12,13 @@ from densemble.polarimetry.member_training import LabelledTracks, train_member
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.thresholds import Thresholds
 
-STEPS, BATCH_SIZE = 3500, 256
+STEPS, BATCH_SIZE = 6000, 128
 
 
 def run() -> list[dict]:
-    settings = preset_member("quick", "von-mises", steps=STEPS, batch_size=BATCH_SIZE, checks=1)
+    settings = preset_member(
+        "quick", "von-mises", steps=STEPS, batch_size=BATCH_SIZE, checks=1, learning_rate=5e-3
+    )
     with tempfile.TemporaryDirectory() as name:
         folder, source = Path(name), BUNDLED_STUDY.training_set.source
         training, validation = (

@@ -67,7 +67,8 @@ def test_a_file_without_events(densemble, tmp_path, pl2_tracks):
 )
 def test_real_and_geant4_files(densemble, tmp_path, reference_data, bundled, name, count):
     output = tmp_path / 'it\'s "events".parquet'
-    assert densemble("reconstruct", reference_data / name, "-o", output).exit_code == 0
+    result = densemble("reconstruct", reference_data / name, "-o", output)
+    assert ("unlike the model's" in result.stdout) == ("fe55" in name)
     events, stamp = read_columns(output, EVENTS), read_stamp(output)
     assert set(events) >= MOMENTS | NETWORK | {"trg_id"}
     assert len(events["event"]) == count

@@ -80,7 +80,7 @@ def test_the_papers_network_has_19_layers_and_sees_each_pixel_in_both_images(clu
     ("network", "loss"),
     [
         (HexagonalSettings(width=16, blocks=1, context=32), "classifier"),
-        (SquareSettings(size=16, width=8, stages=(1, 1)), "gaussian"),
+        (SquareSettings(size=16, width=8, stages=(1, 1)), "von-mises"),
     ],
 )
 def test_a_brief_training_learns_the_angle(tmp_path, pl2_tracks, clusters, network, loss):

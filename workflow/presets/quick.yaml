@@ -3,15 +3,16 @@ name: quick
 gpus: false
 
 training_set:
-  events: 300_000
+  source: { power_law: 1, band: [1.5, 9] } # soft tracks are smaller, so a minute sees more of them
+  events: 280_000
   validation_events: 5_000
 
 members: { gaussian: 3, von-mises: 2, classifier: 1 }
 network: { kind: hexagonal, width: 16, blocks: 3, context: 64 }
 training:
-  learning_rate: 1e-2
+  learning_rate: 6e-3
   batch_size: 128
-  steps: 2400
+  steps: 2200
   epochs: null
   checks: 6
   patience: null

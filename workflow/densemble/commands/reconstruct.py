@@ -1,5 +1,6 @@
 """densemble reconstruct"""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,12 @@ def command(tracks: Path, output: Path, threads: int | None, as_json: bool, **an
         raise InputError(f"{output}: events are written as Parquet; end the name in .parquet")
     model, thresholds = chosen_analysis(**analysis)
     done = reconstruct_file(tracks, output, model, thresholds, threads)
-    result = {"output": output, "events": done.events, "flagged": done.flagged, "model": model and model.hash}
+    result = {"output": output, "model": model and model.hash, **asdict(done)}
     method = f"model {model.hash}" if model else "moments only"
-    report(result, f"{output}: {done.events:,} events, {done.flagged:,} flagged ({method})", as_json)
+    summary = f"{output}: {done.events:,} events, {done.flagged:,} flagged ({method})"
+    if done.unlike_training:
+        summary += (
+            f"\nThese tracks are unlike the model's: {'; '.join(done.unlike_training)}.\n"
+            "Use the moment analysis's columns, or a model trained with this detector's settings."
+        )
+    report(result, summary, as_json)

@@ -1,16 +1,25 @@
 """Reconstruction as users call it, in memory or from file to file."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS, Domain
 from densemble.polarimetry.calibration.stored import read_domain
-from densemble.polarimetry.event_stream import TrackModel, Written, event_columns, write_events
+from densemble.polarimetry.event_stream import TrackModel, event_columns, write_events
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.storage.parquet import Columns
 from densemble.tracks.batch import Tracks
 from densemble.tracks.flags import STRAY
+
+
+@dataclass(frozen=True)
+class Reconstructed:
+    events: int
+    flagged: int
+    unlike_training: list[str]
+    """How the file's first tracks differ from those that the model knows. If so, distrust its columns."""
 
 
 def reconstruct(
@@ -21,7 +30,7 @@ def reconstruct(
     The thresholds default to those that the model was trained with.
     """
     thresholds = thresholds or usual_thresholds(model)
-    return _stray_marker(model, thresholds)(event_columns(tracks, model, thresholds))
+    return _flag_strays(event_columns(tracks, model, thresholds), _domain(model, thresholds))
 
 
 def reconstruct_file(
@@ -30,26 +39,36 @@ def reconstruct_file(
     model: TrackModel | None = None,
     thresholds: Thresholds | None = None,
     threads: int | None = None,
-) -> Written:
+) -> Reconstructed:
     """Stream a Level-1 or Parquet track file to a Parquet file of events, by default on every core."""
     thresholds = thresholds or usual_thresholds(model)
-    return write_events(
-        [Path(path)], Path(output), model, thresholds, threads, finish=_stray_marker(model, thresholds)
-    )
+    domain, differences = _domain(model, thresholds), []
+    if model and thresholds != model.thresholds:
+        trained = model.thresholds
+        differences.append(f"it was trained with the thresholds {trained.cluster} and {trained.moments}")
+
+    def finish(columns: Columns) -> Columns:
+        if domain and 0 in columns["event"][:1]:
+            good = columns["flag"] == 0
+            differences.extend(
+                domain.compare({name: columns[name][good] for name in SHAPE_COLUMNS}).differences
+            )
+        return _flag_strays(columns, domain)
+
+    written = write_events([Path(path)], Path(output), model, thresholds, threads, finish=finish)
+    return Reconstructed(written.events, written.flagged, differences)
 
 
 def usual_thresholds(model: TrackModel | None) -> Thresholds:
     return model.thresholds if model else Thresholds()
 
 
-def _stray_marker(model: TrackModel | None, thresholds: Thresholds) -> Callable[[Columns], Columns]:
+def _domain(model: TrackModel | None, thresholds: Thresholds) -> Domain | None:
     # A domain describes shapes as measured with the model's own thresholds.
-    domain = read_domain(model.folder, model.hash) if model and thresholds == model.thresholds else None
+    return read_domain(model.folder, model.hash) if model and thresholds == model.thresholds else None
 
-    def mark(columns: Columns) -> Columns:
-        if domain:
-            flag = columns["flag"]
-            np.putmask(flag, (flag == 0) & domain.strays(columns), STRAY)
-        return columns
 
-    return mark
+def _flag_strays(columns: Columns, domain: Domain | None) -> Columns:
+    if domain:
+        np.putmask(columns["flag"], (columns["flag"] == 0) & domain.strays(columns), STRAY)
+    return columns
