@@ -63,11 +63,10 @@ def test_the_closure_error_is_the_scatter_between_held_out_sets():
 
 def test_lambda_is_two_for_a_weighted_mean():
     rng = np.random.default_rng(2)
-    narrow = Prior(kind="scalar", marginals=[{"low": -0.1, "high": 0.1, "shares": [1]}])
-    labels = rng.uniform(-0.1, 0.1, (20_000, 1))
-    held_out = Labelled(replace(posteriors_of(rng, labels), prior=narrow), labels)
-    data = Sample(posteriors=replace(posteriors_of(rng, np.zeros((1000, 1))), prior=narrow))
-    model = Model(density="gaussian", parameters={"scale": {"lower": 0.02, "upper": 0.02}})
+    labels = rng.uniform(-0.1, 0.1, (10_000, 1))
+    held_out = Labelled(posteriors_of(rng, labels), labels)
+    data = Sample(posteriors=posteriors_of(rng, np.zeros((1000, 1))))
+    model = Model(density="gaussian", parameters={"scale": {"lower": 0.1, "upper": 0.1}})
     scan = analyse(model, data, held_out, held_out, Weighting(lambdas=[0, 2, 6]), Replicates(closure=10)).scan
     assert scan.best == 2
     assert scan.variance[1, 0] == pytest.approx(1 / (data.posteriors.sigma**-2).sum(), rel=0.15)
@@ -143,6 +142,12 @@ def test_calibration_undoes_a_classifier_s_overconfidence():
 
 def test_the_uncertainties_are_the_members_own_and_their_disagreement():
     one = np.ones((1, 1))
-    members = [Posteriors("gaussian", PRIOR, one, centre * one, 4 * one) for centre in (-3, 3)]
+    members = [Posteriors("gaussian", PRIOR, one, centre * one, 0.4 * one) for centre in (-0.3, 0.3)]
     columns = uncertainty_columns(members, mix(members).sigma)
-    assert [*columns["sigma_aleatoric"], *columns["sigma_epistemic"]] == pytest.approx([4, 3])
+    assert [*columns["sigma_aleatoric"], *columns["sigma_epistemic"]] == pytest.approx([0.4, 0.3])
+
+
+def test_members_count_alike_however_much_of_them_lies_beyond_the_labels():
+    one = np.ones((1, 1))
+    members = [Posteriors("gaussian", PRIOR, one, centre * one, one) for centre in (0, 7)]
+    assert mix(members).mean == pytest.approx((members[0].mean + members[1].mean) / 2)

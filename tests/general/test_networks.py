@@ -1,28 +1,44 @@
 import numpy as np
 import pytest
 import torch
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 from densemble.ensemble.array_networks import ResNet
 from densemble.ensemble.penalties import linear_bias
 from densemble.ensemble.posterior_heads import GaussianMixture, StudentT, VonMisesMixture
 from densemble.errors import InputError
+from densemble.likelihood.posteriors import Posteriors
+from densemble.likelihood.prior import Prior
+
+
+def raw_for(head, label):
+    return torch.tensor(np.random.default_rng(1).normal(size=(len(label), head.outputs)))
 
 
 def parts_and_loss(head, label):
-    raw = torch.randn(
-        len(label), head.outputs, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
-    )
+    raw = raw_for(head, label)
     return {k: v.numpy() for k, v in head.posterior(raw).items()}, head.loss(raw, torch.tensor(label)).numpy()
 
 
 LABELS = np.random.default_rng(0).normal(size=(20, 2))
 
 
-def test_the_mixture_s_loss_is_that_of_the_posterior_that_it_reports():
-    parts, loss = parts_and_loss(GaussianMixture(2, 3), LABELS)
-    each = stats.norm.logpdf(LABELS[:, None], parts["location"], parts["scale"]).sum(axis=2)
-    assert loss + np.log(2 * np.pi) == pytest.approx(-special.logsumexp(each, axis=1, b=parts["weight"]))
+def test_the_mixture_s_loss_and_moments_are_those_of_its_posterior_cut_to_the_support():
+    head, labels = GaussianMixture([(-1, 2)], 3), LABELS[:, :1].clip(-1, 2)
+    parts, loss = parts_and_loss(head, labels)
+    weight, location, scale = parts["weight"], parts["location"][..., 0], parts["scale"][..., 0]
+
+    def density(y):
+        return (weight * stats.norm.pdf(y, location, scale)).sum(axis=1)
+
+    mass, first, second = integrate.quad_vec(lambda y: np.outer([1, y, y * y], density(y)), -1, 2)[0]
+    inside = mass > np.exp(-2)
+    assert (loss + np.log(2 * np.pi) / 2)[inside] == pytest.approx(-np.log(density(labels) / mass)[inside])
+    assert head.mean(raw_for(head, labels))[:, 0].numpy() == pytest.approx(first / mass)
+    prior = Prior(kind="scalar", marginals=[{"low": -1, "high": 2, "shares": [1]}])
+    stored = Posteriors("gaussian", prior, weight, location, scale)
+    assert stored.mean == pytest.approx(first / mass)
+    assert stored.sigma**2 == pytest.approx(second / mass - (first / mass) ** 2)
 
 
 def test_student_s_loss_is_that_of_the_posterior_that_it_reports():

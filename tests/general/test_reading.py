@@ -70,7 +70,7 @@ def test_every_way_of_saving_gives_the_same_examples_and_loses_none(tmp_path, fo
         assert labels.tolist() == expected[part][1].tolist()
         assert (images == IMAGES[(4 * labels).astype(int)]).all()
     assert sorted(np.concatenate([labels for _, labels in found.values()])) == LABELS.tolist()
-    assert sorted(path.stem for path in (tmp_path / "out").iterdir()) == sorted(PARTS)
+    assert sorted(path.stem for path in (tmp_path / "out").iterdir()) == sorted([*PARTS, "prior"])
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,11 @@ def test_classes_are_numbered_in_the_order_given(tmp_path, saved, classes):
 
 def test_degrees_become_radians(tmp_path):
     found = prepared(
-        tmp_path, npz(tmp_path, labels=np.full(ROWS, 90)), label={"kind": "angle", "unit": "degrees"}
+        tmp_path,
+        npz(tmp_path, labels=np.tile([90, 180], ROWS // 2)),
+        label={"kind": "angle", "unit": "degrees"},
     )
-    assert found["training"][1] == pytest.approx(np.pi / 2)
+    assert np.unique(found["training"][1]) == pytest.approx([np.pi / 2, np.pi])
 
 
 def truncated(path):

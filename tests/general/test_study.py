@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from densemble.errors import InputError
+from densemble.likelihood.posterior_files import read_posteriors
 from densemble.planning.configuration import load_study
 from densemble.storage.parquet import read_columns, read_stamp
 
@@ -90,6 +91,16 @@ def test_a_width_is_found_that_point_predictions_miss(output):
     assert fitted("unweighted")[0][1] > 12
 
 
+@pytest.mark.parametrize("output", ["mixture", "gaussian"])
+def test_noise_as_wide_as_the_edges_are_near_does_not_widen_the_fit(output):
+    # An uncut Gaussian, or even a mixture, finds about 0.79.
+    rng = np.random.default_rng(5)
+    save(lambda y: y + rng.standard_normal(len(y)), rng.uniform(-3, 3, 200_000), rng.normal(0, 0.7, 20_000))
+    training = BASE["training"] | {"batch_size": 1024}
+    run(output=output, training=training, split={"most": 20_000}, weighting={"lambdas": [0]})
+    assert fitted()[0][1] == pytest.approx(0.7, abs=0.04)
+
+
 def test_own_network_density_and_weights_with_members_chosen_for_low_bias(densemble):
     run(
         skip=(),
@@ -120,7 +131,7 @@ def test_the_penalty_removes_the_pull_of_point_predictions_towards_the_middle():
     means = []
     for penalty in (None, {"weight": 30}):
         run(skip=("gather", "fit", "figures", "table"), output="gaussian", penalty=penalty)
-        means.append(read_columns(next(RESULTS.glob("predictions/sample-*/*")))["labels"].mean())
+        means.append(read_posteriors(next(RESULTS.glob("predictions/sample-*/*")))[0].mean.mean())
     assert means == pytest.approx([0.5, 1], abs=0.12)
 
 

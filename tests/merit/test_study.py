@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ from densemble.errors import InputError
 from densemble.polarimetry.events import PREDICTIONS
 from densemble.polarimetry.merit.ensemble_settings import Ensemble
 from densemble.polarimetry.merit.method_settings import Method, check_methods
+from densemble.polarimetry.merit.pools import pool_chunks
+from densemble.polarimetry.merit.replicates import read_replicates
+from densemble.polarimetry.merit.tuned import merit_of, read_tuned
 from densemble.stages import bootstrap, gather, table, tune
 from densemble.storage.parquet import read_columns, read_stamp, write_columns
 from tests.merit.toy_study import ENSEMBLES, FLAGGED, KAPPAS, METHODS, ToyStudy, length
@@ -163,3 +167,13 @@ def test_an_empty_pool_is_refused(tmp_path):
 def test_impossible_methods_are_refused(methods, message):
     with pytest.raises(ValueError, match=message):
         check_methods([Method(**method) for method in methods], [Ensemble(**entry) for entry in ENSEMBLES])
+
+
+def test_the_first_formats_still_open():
+    folder = Path(__file__).parents[1] / "formats" / "study-1"
+    methods = read_tuned(folder / "tuned.parquet")
+    assert methods[5].exponent == 0.5
+    assert merit_of(methods, pool_chunks(folder / "pool.parquet")).pool == 100
+    fits = read_replicates([folder / "replicates.parquet"], [method.name for method in methods])
+    fom = 100 * np.abs((fits.unpolarized - fits.unpolarized_pool) / fits.polarized).mean(axis=0)
+    assert read_columns(folder / "table.parquet", table.RESULTS)["fom"] == pytest.approx(fom)

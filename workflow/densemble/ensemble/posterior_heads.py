@@ -1,6 +1,7 @@
 """Heads whose output is a whole distribution over the label, for likelihoods that integrate over it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,6 +13,7 @@ from densemble.ensemble.heads import Head, VonMises
 
 # In units of the labels' standard deviation. It keeps the loss finite where labels repeat exactly.
 _SMALLEST_SCALE = 1e-4
+_FREE_LOG_MASS = 2.0
 
 
 class PosteriorHead(Head, Protocol):
@@ -29,33 +31,48 @@ class PosteriorHead(Head, Protocol):
 
 @dataclass(frozen=True)
 class GaussianMixture(PosteriorHead):
-    """Components with diagonal covariances (Bishop 1994). With one, this is the usual Gaussian loss."""
+    """Components with diagonal covariances (Bishop 1994), cut to the labels' `support` and normalised on it.
 
-    dimensions: int
+    Without the cut, the components would be spent on imitating the edges of the training labels.
+    """
+
+    support: Sequence[tuple[float, float]]
     components: int = 1
 
     @property
     def outputs(self) -> int:
-        return self.components * (1 + 2 * self.dimensions)
+        return self.components * (1 + 2 * len(self.support))
 
     def posterior(self, raw: Tensor) -> dict[str, Tensor]:
-        location, scale = self._components(raw)
-        return {"weight": raw[:, : self.components].softmax(-1), "location": location, "scale": scale}
+        log_weight, location, scale = self._components(raw)
+        return {"weight": log_weight.exp(), "location": location, "scale": scale}
 
     def mean(self, raw: Tensor) -> Tensor:
-        parts = self.posterior(raw)
-        return (parts["weight"][..., None] * parts["location"]).sum(1)
+        log_weight, location, scale = self._components(raw)
+        low, high, log_mass = self._cut(location, scale)
+        at_low, at_high = ((-0.5 * end.square() - log_mass).clamp(max=20).exp() for end in (low, high))
+        means = location + scale * (at_low - at_high) / math.sqrt(math.tau)
+        return ((log_weight + log_mass.sum(-1)).softmax(-1)[..., None] * means).sum(1)
 
     def loss(self, raw: Tensor, label: Tensor) -> Tensor:
-        location, scale = self._components(raw)
+        log_weight, location, scale = self._components(raw)
         each = -(0.5 * ((label[:, None] - location) / scale).square() + scale.log()).sum(-1)
-        return -(raw[:, : self.components].log_softmax(-1) + each).logsumexp(-1)
+        log_mass = (log_weight + self._cut(location, scale)[2].sum(-1)).logsumexp(-1)
+        # What lies outside is free; this keeps enough inside for integrals over it to be accurate.
+        leaving = 0.1 * torch.relu(-log_mass - _FREE_LOG_MASS).square()
+        return log_mass - (log_weight + each).logsumexp(-1) + leaving
 
-    def _components(self, raw: Tensor) -> tuple[Tensor, Tensor]:
-        location, width = (
-            raw[:, self.components :].unflatten(1, (2, self.components, self.dimensions)).unbind(1)
+    def _components(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        location, width = raw[:, self.components :].unflatten(1, (2, self.components, -1)).unbind(1)
+        return raw[:, : self.components].log_softmax(-1), location, _scale(width)
+
+    def _cut(self, location: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The support's ends in each component's own units, and the logarithm of the mass between them."""
+        low, high = ((ends - location) / scale for ends in location.new_tensor(self.support).T)
+        near, far = (
+            torch.special.log_ndtr(torch.minimum(a, -b).clamp(-30, 30)) for a, b in ((high, low), (low, high))
         )
-        return location, _scale(width)
+        return low, high, near + (-torch.expm1(far - near)).clamp(min=1e-12).log()
 
 
 @dataclass(frozen=True)

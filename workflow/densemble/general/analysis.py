@@ -30,6 +30,11 @@ class Estimate:
     bias: Bias
 
     @property
+    def total_error(self) -> np.ndarray:
+        """The statistical error, with the bias that the closure check finds or cannot rule out."""
+        return np.sqrt(self.fit.errors**2 + self.bias.value**2 + self.bias.error**2)
+
+    @property
     def closes(self) -> np.ndarray:
         """False for a parameter whose bias is both significant and more than half its statistical error."""
         return np.abs(self.bias.value) <= np.maximum(3 * self.bias.error, self.fit.errors / 2 + 1e-12)

@@ -35,7 +35,8 @@ def calibrated(posteriors: Posteriors, calibration: np.ndarray) -> Posteriors:
         logits = np.log(posteriors.weight + _FLOOR) / np.exp(calibration[-1]) + np.append(0, calibration[:-1])
         return replace(posteriors, weight=special.softmax(logits, axis=1))
     offset, log_stretch = calibration.reshape(2, -1)
-    stretch, mean = np.exp(log_stretch), posteriors.mean[:, None]
+    stretch = np.exp(log_stretch)
+    mean = np.einsum("nk,nk...->n...", posteriors.weight, posteriors.location)[:, None]
     # Components of an angle's posterior may lie opposite one another, and must stay there.
     moved = 0 if posteriors.family == "von-mises" else (stretch - 1) * (posteriors.location - mean)
     return replace(
@@ -60,4 +61,4 @@ def _log_likelihood(posteriors: Posteriors, labels: np.ndarray) -> np.ndarray:
         each = stats.t.logpdf(distance, posteriors.dof[..., None], scale=scale)
     else:
         each = stats.norm.logpdf(distance, scale=scale)
-    return special.logsumexp(each.sum(axis=2), axis=1, b=posteriors.weight)
+    return special.logsumexp(each.sum(axis=2), axis=1, b=posteriors.weight) - posteriors.log_mass

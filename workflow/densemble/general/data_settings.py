@@ -20,7 +20,6 @@ def class_name(value: object) -> str:
     return str(int(value)) if isinstance(value, int | float) and float(value).is_integer() else str(value)
 
 
-Kind = Literal["scalar", "vector", "angle", "class"]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
 Shard = Path | dict[str, Path]
 """A .npz or Parquet file of named arrays, a .npy file of inputs alone, or a .npy file for each name."""
@@ -38,7 +37,7 @@ class Label(Settings):
     """The feature whose density is wanted."""
 
     columns: Names = ("labels",)
-    kind: Kind = "scalar"
+    kind: Literal["scalar", "vector", "angle", "class"] = "scalar"
     unit: Literal["degrees", "radians"] | None = None
     classes: Annotated[tuple[Annotated[str, BeforeValidator(class_name)], ...], Field(min_length=2)] = (
         "0",

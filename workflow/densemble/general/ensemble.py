@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from densemble.general.estimators import integrated
 from densemble.general.held_out import HeldOut, relative_error
@@ -15,12 +16,14 @@ from densemble.likelihood.solver import ConvergenceError
 
 
 def mix(members: Sequence[Posteriors]) -> Posteriors:
-    """The mixture in which each member counts alike."""
+    """The mixture in which each member has the same mass within the prior's support."""
     first = members[0]
     if first.family == "softmax":
         return Posteriors(first.family, first.prior, np.mean([member.weight for member in members], axis=0))
     present = [name for name in FIELDS if getattr(first, name) is not None]
     arrays = {name: np.concatenate([getattr(member, name) for member in members], axis=1) for name in present}
+    shares = softmax([-member.log_mass for member in members], axis=0)
+    arrays["weight"] *= shares.T.repeat(first.weight.shape[1], axis=1)
     return Posteriors(first.family, first.prior, **arrays)
 
 

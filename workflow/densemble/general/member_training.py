@@ -11,7 +11,6 @@ from densemble.ensemble.penalties import linear_bias
 from densemble.ensemble.sources import ShuffledBlocks
 from densemble.ensemble.supervision import Supervision
 from densemble.ensemble.training import Learner, Trained, train
-from densemble.general.data_settings import Kind
 from densemble.general.examples import BLOCK_VALUES, ExampleFile, Examples
 from densemble.general.member_settings import Member, Penalty
 from densemble.general.network import MemberNetwork
@@ -21,12 +20,11 @@ from densemble.statistics.seeds import named_seed
 
 # About 256 MB. So many blocks at once mix even a file that is sorted by its labels.
 _BLOCKS_MIXED = 128
-_LABELS_FOR_PRIOR = 1_000_000
 
 
 def train_member(
     member: Member,
-    kind: Kind,
+    prior: Prior,
     training: ExampleFile,
     validation: ExampleFile,
     seed: int,
@@ -34,7 +32,7 @@ def train_member(
     supervision: Supervision | None = None,
 ) -> tuple[MemberNetwork, Trained]:
     torch.manual_seed(named_seed(seed, "weights"))
-    shape, prior = training.shapes["inputs"], Prior.of(training.array("labels", _LABELS_FOR_PRIOR), kind)
+    shape = training.shapes["inputs"]
     network = MemberNetwork(member, shape, prior)
     network.adapt(training.array("inputs", max(64, 16 * BLOCK_VALUES // math.prod(shape))))
 

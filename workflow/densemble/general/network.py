@@ -88,7 +88,11 @@ def _head(member: Member, prior: Prior) -> tuple[PosteriorHead, Family]:
         return VonMisesMixture(components), "von-mises"
     if member.output == "student-t":
         return StudentT(len(prior.marginals)), "student-t"
-    return GaussianMixture(len(prior.marginals), components), "gaussian"
+    support = []
+    for labels in prior.marginals:
+        centre, scale = _centre_and_scale(labels)
+        support.append(((labels.low - centre) / scale, (labels.high - centre) / scale))
+    return GaussianMixture(support, components), "gaussian"
 
 
 def _body(network: Network, shape: tuple[int, ...], outputs: int) -> nn.Module:

@@ -23,13 +23,21 @@ def failed_closure(columns: Columns) -> str:
 
 def sample_section(name: str, columns: Columns, stamp: Mapping[str, Any]) -> str:
     rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    headers = ["Method", "Parameter", "Value", "Bias on held-out labels", "Closes", "Truth"]
+    headers = [
+        "Method",
+        "Parameter",
+        "Value ± statistical",
+        "Total error",
+        "Bias on held-out labels",
+        "Closes",
+        "Truth",
+    ]
     shown = len(headers) - int(np.isnan(columns["truth"]).all())
     failure = failed_closure(columns)
     parts = [
         f"## {markdown_text(name)}",
         f"{stamp['events']:,} examples, {len(stamp['members'])} members. The integrated fit is the result. "
-        "Errors are statistical.",
+        "Quote its total error, which adds the bias on held-out labels and the error of that bias.",
         f"**Warning: {markdown_text(failure)}.**" if failure else "",
         markdown_table(headers[:shown], [_cells(row)[:shown] for row in rows]),
         "\n".join(f"- {markdown_text(note)}" for note in stamp["notes"]),
@@ -43,6 +51,7 @@ def _cells(row: Mapping[str, Any]) -> list[str]:
         row["method"] + (f", λ = {row['lambda']:g}" if tuned else ""),
         markdown_text(row["parameter"]),
         _measured(row["value"], row["error"]),
+        _rounded(row["total_error"], row["total_error"]),
         _measured(row["closure_bias"], row["closure_error"]),
         "yes" if row["closes"] else "**no**",
         NO_VALUE if math.isnan(row["truth"]) else f"{row['truth']:g}",
@@ -50,7 +59,10 @@ def _cells(row: Mapping[str, Any]) -> list[str]:
 
 
 def _measured(value: float, error: float) -> str:
-    if not error > 0:
-        return f"{value:g}"
-    digits = max(0, 1 - math.floor(math.log10(error)))
-    return f"{value:.{digits}f} ± {error:.{digits}f}"
+    return f"{_rounded(value, error)} ± {_rounded(error, error)}"
+
+
+def _rounded(value: float, error: float) -> str:
+    """To the second digit of its error."""
+    digits = 1 - math.floor(math.log10(error)) if error > 0 else -1
+    return f"{value:.{digits}f}" if 0 <= digits <= 9 else f"{value:.8g}"

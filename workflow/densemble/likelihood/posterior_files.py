@@ -22,6 +22,11 @@ def posterior_columns(feature: str, posteriors: Posteriors) -> dict[str, Any]:
     for name, values in {feature: posteriors.mean, "sigma": posteriors.sigma}.items():
         parts = values.reshape(len(values), -1).T
         columns.update(zip(component_names(name, len(parts)), parts, strict=True))
+    return columns | mixture_columns(posteriors)
+
+
+def mixture_columns(posteriors: Posteriors) -> dict[str, Any]:
+    columns = {}
     for name in FIELDS:
         if (values := getattr(posteriors, name)) is not None:
             columns[f"mixture_{name}"] = pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)

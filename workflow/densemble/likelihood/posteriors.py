@@ -54,7 +54,7 @@ class Posteriors:
         """The point prediction: the mean, the mean direction, or the likeliest class."""
         if self.family == "softmax":
             return self.weight.argmax(axis=1).astype(np.float64)
-        return np.angle(self._resultant()) if self.family == "von-mises" else self._average(self.location)
+        return np.angle(self._resultant()) if self.family == "von-mises" else self._moments()[0]
 
     @property
     def sigma(self) -> np.ndarray:
@@ -63,17 +63,40 @@ class Posteriors:
             return np.sqrt(np.maximum(1 - (self.weight**2).sum(axis=1), 1e-12))
         if self.family == "von-mises":
             return np.sqrt(-2 * np.log(np.abs(self._resultant()).clip(1e-300, 1 - 1e-16)))
-        variance = self.scale**2
-        if self.family == "student-t":
-            # With two degrees of freedom or fewer there is no variance; a large one ranks the event rightly.
-            variance = (variance.T * (self.dof / np.maximum(self.dof - 2, 0.01)).T).T
-        return np.sqrt(self._average(variance + (self.location - self.mean[:, None]) ** 2))
+        return np.sqrt(self._moments()[1])
 
-    def _average(self, values: np.ndarray) -> np.ndarray:
-        return np.einsum("nk,nk...->n...", self.weight, values)
+    @property
+    def log_mass(self) -> np.ndarray:
+        """Of the mixture within the prior's support. Only Gaussian mixtures are cut to it."""
+        if self.family != "gaussian":
+            return np.zeros(len(self))
+        return np.logaddexp.reduce(self._truncated()[0], axis=1)
+
+    def _truncated(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each component's logarithmic weight, mean and variance."""
+        from densemble.likelihood.truncation import truncated_gaussian
+
+        low, high = np.array([(part.low, part.high) for part in self.prior.marginals]).T
+        log_mass, mean, variance = truncated_gaussian(self.location, self.scale, low, high)
+        return np.log(self.weight + 1e-300) + np.atleast_3d(log_mass).sum(axis=2), mean, variance
+
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.family == "gaussian":
+            log_weight, means, variances = self._truncated()
+            weight = np.exp(log_weight - np.logaddexp.reduce(log_weight, axis=1, keepdims=True))
+        else:
+            # With two degrees of freedom or fewer there is no variance; a large one ranks the event rightly.
+            weight, means = self.weight, self.location
+            variances = (self.scale.T**2 * (self.dof / np.maximum(self.dof - 2, 0.01)).T).T
+        mean = _average(weight, means)
+        return mean, _average(weight, variances + (means - mean[:, None]) ** 2)
 
     def _resultant(self) -> np.ndarray:
         from scipy.special import i0e, i1e
 
         concentration = self.scale**-2
-        return self._average(i1e(concentration) / i0e(concentration) * np.exp(1j * self.location))
+        return _average(self.weight, i1e(concentration) / i0e(concentration) * np.exp(1j * self.location))
+
+
+def _average(weight: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.einsum("nk,nk...->n...", weight, values)

@@ -62,6 +62,7 @@ def _parameter_columns(found: Analysis, exponents: dict[str, float | None]) -> C
                 "parameter": np.array(estimate.fit.names),
                 "value": estimate.fit.values,
                 "error": estimate.fit.errors,
+                "total_error": estimate.total_error,
                 "lambda": np.full(len(estimate.fit.names), exponents.get(method), float),
                 "closure_bias": estimate.bias.value,
                 "closure_error": estimate.bias.error,

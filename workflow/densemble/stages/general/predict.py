@@ -10,7 +10,7 @@ from densemble.errors import InputError
 from densemble.general.examples import ExampleFile
 from densemble.general.member_folder import load_member
 from densemble.general.network import MemberNetwork
-from densemble.likelihood.posterior_files import POSTERIORS, posterior_columns, posterior_stamp
+from densemble.likelihood.posterior_files import POSTERIORS, mixture_columns, posterior_stamp
 from densemble.settings import Settings
 from densemble.storage.parquet import table_writer
 
@@ -50,4 +50,4 @@ def _predict(network: MemberNetwork, file: File, feature: str, device: torch.dev
             posteriors = network.posteriors(raw)
             stamp = posterior_stamp(feature, posteriors)
             append = append or stack.enter_context(table_writer(file.output, POSTERIORS, stamp))
-            append(posterior_columns(feature, posteriors))
+            append(mixture_columns(posteriors))

@@ -9,12 +9,16 @@ from pydantic import Field
 
 from densemble.errors import InputError
 from densemble.general.data_settings import Inputs, Label, Shard, Split
-from densemble.general.examples import Examples, examples_writer
+from densemble.general.examples import ExampleFile, Examples, examples_writer
 from densemble.general.reading import read_examples
+from densemble.likelihood.prior import Prior
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_rng
 from densemble.storage.arrays import Arrays, open_arrays
 from densemble.storage.atomic import atomic_folder
+
+_LABELS_FOR_PRIOR = 1_000_000
+_MOST_COMPONENTS = 3  # that the likelihood integrates over
 
 
 class Job(Settings):
@@ -25,17 +29,23 @@ class Job(Settings):
     split: Split | None = None
     seed: int = 0
     output: Path
-    """A folder, for training, validation, tuning and closure.parquet, or without `split` sample.parquet."""
+    """A folder, for a Parquet file of each set and prior.json, or without `split` for sample.parquet."""
 
 
 def run(job: Job) -> None:
-    names = list(
-        dict.fromkeys([*job.inputs.columns, *(job.label.columns if job.label else ()), *job.covariates])
-    )
-    with atomic_folder(job.output) as folder, ExitStack() as stack:
+    with atomic_folder(job.output) as folder:
+        _write_sets(job, folder)
+        if job.label:
+            prior = _prior(job.label, ExampleFile(folder / "training.parquet"))
+            (folder / "prior.json").write_text(prior.model_dump_json(), encoding="utf-8")
+
+
+def _write_sets(job: Job, folder: Path) -> None:
+    names = [*job.inputs.columns, *(job.label.columns if job.label else ()), *job.covariates]
+    with ExitStack() as stack:
         shards = [stack.enter_context(open_arrays(source, names, folder)) for source in job.files]
         shares = _shares(job.split, rows := sum(shard.rows for shard in shards))
-        rng, writers, trained_labels = named_rng(job.seed, "split"), {}, set()
+        rng, writers = named_rng(job.seed, "split"), {}
         for block in _blocks(job, shards):
             lots = rng.choice(list(shares), len(block), p=list(shares.values()))
             for part in map(str, np.unique(lots)):
@@ -43,15 +53,18 @@ def run(job: Job) -> None:
                     writer = examples_writer(folder / f"{part}.parquet", block.shapes, {"seed": job.seed})
                     writers[part] = stack.enter_context(writer)
                 writers[part](block.take(lots == part))
-            if job.label and job.label.kind == "class":
-                trained_labels.update(np.unique(block.arrays["labels"][lots == "training"]).tolist())
         for part in shares.keys() - writers.keys():
             raise InputError(f"labelled: {rows} examples leave none for {part}; label more")
-        if job.label and job.label.kind == "class":
-            for index in set(range(len(job.label.classes))) - trained_labels:
-                raise InputError(
-                    f"label.classes: no training example is of class {job.label.classes[index]!r}"
-                )
+
+
+def _prior(label: Label, training: ExampleFile) -> Prior:
+    labels = training.array("labels", _LABELS_FOR_PRIOR)
+    if label.kind == "class":
+        for index in np.setdiff1d(range(len(label.classes)), labels):
+            raise InputError(f"label.classes: no training example is of class {label.classes[index]!r}")
+    if labels.shape[1] > _MOST_COMPONENTS:
+        raise InputError(f"label: a vector has at most {_MOST_COMPONENTS} components, not {labels.shape[1]}")
+    return Prior.of(labels, label.kind)
 
 
 def _shares(split: Split | None, rows: int) -> dict[str, float]:

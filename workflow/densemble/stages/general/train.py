@@ -7,11 +7,11 @@ from densemble.ensemble.checkpoints import Checkpoint, stamp_of_run
 from densemble.ensemble.devices import DeviceName, choose_device
 from densemble.ensemble.history import HISTORY, HISTORY_FILE
 from densemble.ensemble.supervision import Supervision
-from densemble.general.data_settings import Kind
 from densemble.general.examples import ExampleFile
 from densemble.general.member_folder import write_member
 from densemble.general.member_settings import Member
 from densemble.general.member_training import train_member
+from densemble.likelihood.prior import Prior
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_seed
 from densemble.storage.atomic import atomic_folder
@@ -22,7 +22,7 @@ class Job(Settings):
     name: str
     seed: int
     member: Member
-    kind: Kind
+    prior: Path
     plugins: tuple[Path, ...] = ()
     """The files of the user's own network and penalty."""
     training: Path
@@ -35,11 +35,11 @@ class Job(Settings):
 
 def run(job: Job) -> None:
     code = code_digest(__name__) + "".join(map(source_digest, job.plugins))
-    recipe = code + job.model_dump_json(include={"name", "seed", "member", "kind"})
-    checkpoint = Checkpoint(job.checkpoint, stamp_of_run(recipe, [job.training], [job.validation]))
+    recipe = code + job.model_dump_json(include={"name", "seed", "member"})
+    checkpoint = Checkpoint(job.checkpoint, stamp_of_run(recipe, [job.training, job.prior], [job.validation]))
     network, trained = train_member(
         job.member,
-        job.kind,
+        Prior.model_validate_json(job.prior.read_bytes()),
         ExampleFile(job.training),
         ExampleFile(job.validation),
         named_seed(job.seed, "member", job.name),

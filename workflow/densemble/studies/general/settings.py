@@ -57,7 +57,7 @@ class GeneralSettings(StudySettings):
     network: Network
     output: Output | None = None
     components: int = Field(default=3, ge=2, le=32)
-    training: TrainingSettings = TrainingSettings(epochs=30, checks=30, patience=10)
+    training: TrainingSettings = TrainingSettings(steps=4000, checks=20)
     penalty: Penalty | None = None
     members: int = Field(default=5, ge=1, le=200)
     ensemble: Ensemble = Ensemble()
@@ -127,8 +127,8 @@ class GeneralSettings(StudySettings):
             )
         if density.density == "binomial" and len(self.label.classes) != 2:
             raise ValueError("density: binomial needs two classes; use categorical for more")
-        if kind == "vector" and (density.range or len(self.label.columns) > 3):
-            raise ValueError("label: a vector has at most 3 components, and its density has no range")
+        if kind == "vector" and density.range:
+            raise ValueError("density.range: the density of a vector has no range")
         if self.weighting.by == "class-probability" and kind != "class":
             raise ValueError("weighting.by: class-probability needs a label of kind class")
         if seen := set(self.label.columns) & {*self.inputs.columns, *density.covariates}:

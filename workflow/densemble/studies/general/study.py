@@ -80,7 +80,7 @@ class Study(GeneralSettings):
                 "name": name,
                 "seed": self.seed,
                 "member": self.member,
-                "kind": self.label.kind,
+                "prior": self.folder / "examples" / _LABELLED / "prior.json",
                 "plugins": plugins["network"] + plugins["penalty"],
                 **{part: self._examples(_LABELLED, part) for part in ("training", "validation")},
                 "output": output,
