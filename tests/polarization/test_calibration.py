@@ -10,6 +10,7 @@ from densemble.errors import InputError
 from densemble.polarimetry.calibration.spurious import SpuriousMap
 from densemble.polarimetry.calibration.stored import NOMINAL, RESPONSE_FILE, read_calibration
 from densemble.storage.columns import join
+from densemble.tracks.flags import NO_ANSWER
 from tests.polarization.toy import distance, events, power_law
 
 REAL = {"simulated": False}
@@ -43,6 +44,18 @@ def test_strays_are_dropped_one_by_one(toy, rng, measured, tmp_path):
     result = measured(path, "--model", toy.folder)
     assert result["files"][0]["removed"]["stray tracks"] == pytest.approx(4000, abs=20)
     assert distance(result, 0, 0) < 3.5
+
+
+def test_tracks_without_an_answer_still_count_against_a_file(toy, rng, refused, tmp_path):
+    lost = events(rng, np.full(3000, 6.0))
+    lost |= {
+        "m2l": 100 * lost["m2l"],
+        "flag": lost["flag"] + NO_ANSWER,
+        "weight": 0 * lost["x"],
+        "energy": 0 * lost["x"],
+    }
+    path = toy.write(tmp_path / "events.parquet", join([events(rng, np.full(1000, 6.0)), lost]))
+    assert "75% of the tracks have a shape" in refused(path, "--model", toy.folder)
 
 
 def test_a_foreign_detector_needs_its_own_calibration_files(toy, rng, measured, refused, tmp_path):

@@ -11,7 +11,7 @@ from densemble.polarimetry.model import load_model
 from densemble.polarimetry.reconstruct import reconstruct
 from densemble.storage.parquet import read_columns
 from densemble.tracks.batch import Tracks
-from densemble.tracks.flags import STRAY
+from densemble.tracks.flags import NO_ANSWER, STRAY
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.to_file import simulate_file
 from tests.polarization.toy import distance
@@ -65,12 +65,18 @@ def test_the_domain_allows_drifts_and_no_more(detector, passes, densemble, tmp_p
     assert densemble("polarization", tmp_path / "tracks.parquet").exit_code == (0 if passes else 2)
 
 
+def test_a_soft_line_at_half_the_gain_is_refused(refused, tmp_path):
+    simulate_file(tmp_path / "tracks.parquet", Source(energy=2.7, degree=1), Detector(gain=95), 3000, seed=1)
+    assert "cannot tell a soft source from a low gain" in refused(tmp_path / "tracks.parquet")
+
+
 def test_particle_tracks_are_flagged(model, rng):
     lengths = rng.integers(50, 200, 20)
     row = np.concatenate([np.repeat([100, 101], length) for length in lengths])
     column = np.concatenate([np.tile(20 + np.arange(length), 2) for length in lengths])
     pixels = (values.astype(np.int16) for values in (column, row, rng.integers(40, 90, len(row))))
-    assert (reconstruct(Tracks(np.r_[0, np.cumsum(2 * lengths)], *pixels), model)["flag"] == STRAY).all()
+    flag = reconstruct(Tracks(np.r_[0, np.cumsum(2 * lengths)], *pixels), model)["flag"]
+    assert np.isin(flag, (STRAY, NO_ANSWER)).all() and STRAY in flag
 
 
 def test_a_fresh_calibration_agrees_with_the_bundled_one(model, monkeypatch):

@@ -5,11 +5,13 @@ Shapes are compared at equal charge, so that a source's spectrum makes no differ
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from densemble.settings import Settings
+from densemble.statistics.sums import effective_events
 
 Events = Mapping[str, np.ndarray]
 SHAPE_COLUMNS = ("pha", "pixels", "m2l", "m2t")
@@ -88,33 +90,37 @@ class Domain(Settings):
         outside = (charge < self.charges[0]) | (charge > self.envelope_edges[-1])
         differences = []
         if outside.mean() > _MOST_OUTSIDE:
-            low, high, median = np.exp([self.charges[0], self.envelope_edges[-1], np.median(charge)])
-            differences.append(f"the median charge is {median:.0f} ADC counts, not {low:.0f} to {high:.0f}")
+            low, high, middle = np.exp([self.charges[0], self.envelope_edges[-1], np.median(charge)])
+            differences.append(f"the median charge is {middle:.0f} ADC counts, not {low:.0f} to {high:.0f}")
         if stray.mean() > _MOST_OUTSIDE:
             differences.append(f"{stray.mean():.0%} of the tracks have a shape that no photon's has")
         if not differences and (kept := ~stray & ~outside).any():
             charge, shapes = charge[kept], shapes[:, kept]
 
+        # Bright tracks count most: they carry the polarization, and only their shapes tell a wrong gain.
+        weights = np.exp(2 * charge)
+        median = partial(np.quantile, q=0.5, weights=weights, method="inverted_cdf")
+        noise = 4 / effective_events(weights) ** 0.5
         effects, limits = {}, {}
         for index, name in enumerate(_SHAPES):
             residual = shapes[index] - _extended(charge, self.charges, self.medians[index])
             spread = np.interp(charge, self.charges, self.spreads[index])
-            effects[name] = float(np.median(residual / spread))
-            limits[name] = self._tolerated(index, charge, spread) + _SLACK + 4 / len(charge) ** 0.5
+            effects[name] = float(median(residual / spread))
+            limits[name] = self._tolerated(index, charge, spread, weights) + _SLACK + noise
             if abs(effects[name]) > limits[name]:
                 differences.append(
-                    f"at equal charge the {name} is {np.exp(np.median(residual)):.2f} times that expected "
+                    f"at equal charge the {name} is {np.exp(median(residual)):.2f} times that expected "
                     f"({effects[name]:+.1f} standard deviations, where {limits[name]:.1f} would pass)"
                 )
         return Comparison(effects, limits, differences)
 
-    def _tolerated(self, index: int, charge: np.ndarray, spread: np.ndarray) -> float:
+    def _tolerated(self, index: int, charge: np.ndarray, spread: np.ndarray, weights: np.ndarray) -> float:
         """The effect, at these charges, of changing gain and pressure together."""
         worst: dict[str, float] = {}
         for name, medians in self.varied_medians.items():
             shift = np.interp(charge, self.charges, np.subtract(medians[index], self.medians[index]))
             cause = name.rstrip("+-")
-            worst[cause] = max(worst.get(cause, 0.0), abs(float(np.mean(shift / spread))))
+            worst[cause] = max(worst.get(cause, 0.0), abs(float(np.average(shift / spread, weights=weights))))
         return sum(worst.values()) if worst else _UNKNOWN_DRIFT
 
 

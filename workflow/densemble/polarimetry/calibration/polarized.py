@@ -36,9 +36,10 @@ def measured_modulation(beams: Sequence[Beam], subtracted: SpuriousMap | None = 
     seen, ideal = (events["stokes"] * expected.conj()).real, np.abs(expected) ** 2
     totals = np.bincount(node, ideal)
     values = np.bincount(node, seen) / totals
-    variances = np.bincount(node, (seen - values[node] * ideal) ** 2)
+    variances: np.ndarray = np.bincount(node, (seen - values[node] * ideal) ** 2)
     if subtracted:
-        variances += [subtracted.variance_of_sum(events, expected * (node == n)) for n in range(len(nodes))]
+        for index in range(len(nodes)):
+            variances[index] += subtracted.variance_of_sum(events, expected * (node == index))
     variances /= totals**2
     curve = PowerLaws if (values > 0).all() else Curve
     alternatives = {

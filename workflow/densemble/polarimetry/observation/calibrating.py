@@ -105,7 +105,8 @@ def _check_conversions(
 
 def counts_per_kev(beams: Sequence[Exposure]) -> float:
     """As the network reads the beams' charges."""
-    return float(np.median(np.concatenate([e.events["pha"] / e.events["energy"] for e in beams])))
+    events = join([take(beam.events, beam.events["answered"]) for beam in beams])
+    return float(np.median(events["pha"] / events["energy"]))
 
 
 def from_polarized_files(

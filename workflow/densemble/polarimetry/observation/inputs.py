@@ -17,7 +17,7 @@ from densemble.polarimetry.observation.exposure import Exposure, Origin
 from densemble.polarimetry.observation.mission_files import holds_stokes
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.storage.parquet import open_parquet, read_columns, read_stamp, stamp_of
-from densemble.tracks.flags import STRAY
+from densemble.tracks.flags import NO_ANSWER, STRAY
 
 if TYPE_CHECKING:
     from densemble.polarimetry.model import Model
@@ -137,6 +137,7 @@ class Reader:
             "stokes": 2 * (np.cos(twice) + 1j * np.sin(twice)),
             "weight": columns["weight"].astype(float),
             "factor": np.ones(len(flag)),
+            "answered": flag != NO_ANSWER,
         }
         good_times = None if stamp.get("good_times") is None else np.reshape(stamp["good_times"], (-1, 2))
         keywords = stamp.get("keywords", {})
@@ -149,7 +150,7 @@ class Reader:
                 "ixpeevtrecon with writeTracks=True first."
             )
         # Whether a track is a stray depends on the calibration, which may be the user's own.
-        return exposure.keep((flag == 0) | (flag == STRAY), "without a track")
+        return exposure.keep(np.isin(flag, (0, STRAY, NO_ANSWER)), "without a track")
 
 
 def _origin(stamp: dict[str, Any]) -> Origin:

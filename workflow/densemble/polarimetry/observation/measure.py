@@ -114,10 +114,8 @@ def _from_tracks(
     exposures = [_cut(exposure, analysis, notes) for exposure in exposures]
     references = [selection.usable(selection.in_own_good_times(e), analysis.gas_only) for e in references]
     for reference in references:
-        if len(reference) < calibrating.FEWEST_EVENTS:
-            raise InputError(
-                f"{reference.path}: {len(reference)} events pass the cuts, too few to calibrate with"
-            )
+        if (count := reference.events["answered"].sum()) < calibrating.FEWEST_EVENTS:
+            raise InputError(f"{reference.path}: {count} events pass the cuts, too few to calibrate with")
 
     unpolarized, beams = references[: len(analysis.unpolarized)], references[len(analysis.unpolarized) :]
     if beams:
@@ -205,9 +203,12 @@ def _measure(
     exposures = [_with_bound(exposure, calibrated, analysis) for exposure in exposures]
     events = join([_sample_columns(exposure, place) for place, exposure in enumerate(exposures)])
     sample = Sample.of(events, calibrated.calibrators, calibrated.maps)
-    whole = Bin.of(*band, sample.band(*band))
+    selected = sample.band(*band)
+    whole = Bin.of(*band, selected)
     if whole.estimate is None:
         raise InputError(_too_little(exposures, whole, band))
+    if calibrated.source == "simulation":
+        screening.check_faintness(exposures, whole.estimate, selected.events["energy"], notes)
     if whole.estimate.spurious_floor:
         notes.append(
             "Spurious modulation is not subtracted, and could fake a degree of "
@@ -222,7 +223,6 @@ def _measure(
     if analysis.smooth or analysis.smooth_width:
         from densemble.polarimetry.smooth_curve import smooth_curve
 
-        selected = sample.band(*band)
         smooth = smooth_curve(selected, analysis.smooth_width or kernel_half_width(selected, whole.estimate))
     subtracted = calibrated.maps or any(e.origin == "flight" for e in exposures)
     return Measurement(

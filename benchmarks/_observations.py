@@ -1,0 +1,25 @@
+"""Simulated and reconstructed events for the polarization benchmarks."""
+
+import numpy as np
+
+from densemble.parallel import ordered_map
+from densemble.polarimetry.reconstruct import reconstruct
+from densemble.storage.columns import join
+from densemble.tracks.simulation.simulate import simulate
+
+
+def reconstructed(model, source, detector, events, seed):
+    return join(
+        list(ordered_map(lambda tracks: reconstruct(tracks, model), simulate(source, detector, events, seed)))
+    )
+
+
+def with_error(value, error, digits=3):
+    return f"{value:.{digits}f} ± {error:.{digits}f}"
+
+
+def closure(events, sensitivity):
+    """The measured degree over the true one, and its error, from unpolarized events and their true angles."""
+    modulation = events["weight"] * np.cos(2 * (events["phi"] - events["true_phi"]))
+    total = sensitivity.sum()
+    return modulation.sum(dtype=float) / total, np.linalg.norm(modulation - sensitivity) / total

@@ -1,0 +1,96 @@
+"""`densemble polarization` on other detectors than the calibrated one: Geant4, drifted, or faulty."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks._observations import closure, reconstructed, with_error
+from benchmarks._timing import reference_data
+from densemble.errors import InputError
+from densemble.polarimetry.events import EVENTS
+from densemble.polarimetry.model import load_model
+from densemble.polarimetry.observation.measure import measure_polarization
+from densemble.polarimetry.observation.settings import Analysis
+from densemble.storage.parquet import write_columns
+from densemble.tracks.simulation.settings import Asymmetry, Detector, Source
+
+DRIFTS = {
+    "nominal": {},
+    "gain +15%, +50 mbar": {"gain": 218.5, "pressure": 695},
+    "gain −15%, −50 mbar": {"gain": 161.5, "pressure": 595},
+    "gain +15%, −50 mbar": {"gain": 218.5, "pressure": 595},
+    "gain × 0.5": {"gain": 95},
+    "gain × 2": {"gain": 380},
+    "diffusion × 1.5": {"diffusion": 102},
+}
+SPECTRA = {
+    "E⁻²": (Source(power_law=2), 16_000),
+    "2.7 keV": (Source(energy=2.7), 16_000),
+    "6.4 keV": (Source(energy=6.4), 4000),
+}
+FAULT = Asymmetry(stretch=0.04, angle_deg=20, x_gradient=0.006, energy_index=-1)
+
+
+def _stored(folder, model, source, detector, events, seed):
+    columns, path = reconstructed(model, source, detector, events, seed), folder / f"{seed}.parquet"
+    write_columns(
+        path,
+        columns,
+        EVENTS,
+        {"model": model.hash, "thresholds": model.thresholds.model_dump(), "simulated": True},
+    )
+    return columns, path
+
+
+def _geant4():
+    for path in sorted((reference_data() / "geant4").glob("*.fits.gz")) if reference_data() else []:
+        estimate = measure_polarization([path], Analysis(gas_only=True)).estimate
+        degree, angle = (
+            with_error(estimate.degree, estimate.degree_error),
+            with_error(estimate.angle_deg, estimate.angle_error_deg, 1),
+        )
+        yield {
+            "case": f"Geant4 {path.name.removesuffix('.fits.gz')}",
+            "result": f"degree {degree} at {angle}°",
+        }
+
+
+def _drifts(folder, model):
+    """Unpolarized events and their true angles tell what a fully polarized source would give."""
+    for name, changes in DRIFTS.items():
+        for spectrum, (source, count) in SPECTRA.items():
+            columns, path = _stored(folder, model, source, Detector(**changes), count, 30)
+            try:
+                measurement = measure_polarization([path])
+            except InputError:
+                yield {"case": f"{name}, {spectrum}", "result": "refused"}
+                continue
+            kept, estimate = measurement.exposures[0].events, measurement.estimate
+            rows = np.isin(columns["time"], kept["time"])
+            ratio = closure(
+                {key: values[rows] for key, values in columns.items()},
+                measurement.sample.events["sensitivity"],
+            )
+            systematic = estimate.degree_systematic / estimate.degree
+            result = f"measured / true {with_error(*ratio)}; systematic {systematic:.3f}"
+            yield {"case": f"{name}, {spectrum}", "result": result}
+
+
+def _planted(folder, model):
+    detector = Detector(asymmetry=FAULT)
+    _, source = _stored(folder, model, Source(power_law=3, degree=0.2, angle_deg=45), detector, 120_000, 31)
+    _, flat = _stored(folder, model, Source(power_law=2), detector, 240_000, 32)
+    for region, side in (((-5, 0, -5, 5), "left"), ((0, 5, -5, 5), "right")):
+        for unpolarized, state in (((), "raw"), ((flat,), "subtracted")):
+            estimate = measure_polarization(
+                [source], Analysis(detector_region=region, unpolarized=unpolarized)
+            ).estimate
+            q, u = with_error(estimate.q, estimate.q_error), with_error(estimate.u, estimate.u_error)
+            yield {"case": f"planted fault, {side} half, {state}", "result": f"q {q}, u {u} (true 0, 0.2)"}
+
+
+def run():
+    model = load_model()
+    with TemporaryDirectory() as folder:
+        return [*_geant4(), *_drifts(Path(folder), model), *_planted(Path(folder), model)]
