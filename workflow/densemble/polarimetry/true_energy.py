@@ -21,8 +21,8 @@ _FEWEST_SIMULATED = 20
 _OUTER_STEP = 1.5
 _OUTER_SHARE = 2e-3
 # A cell's polynomial gains a degree for each such share of the resolution by which its energies spread.
-# Down to half that spread, a requested bin gains one more on the richer basis, and one if its statistical
-# error is as small as the basis's bias can be.
+# A cell that has a slope, or a requested one with half that spread, gains one more on the richer basis, and
+# one if its statistical error is as small as the basis's bias can be.
 _BRIGHT_ERROR = 0.01
 _SPREAD_PER_DEGREE = 0.9
 _HIGHEST_DEGREE = 4
@@ -182,9 +182,9 @@ class _Problem:
         resolution = max(np.ptp(quartiles) / 1.349, self.response.step)
         resolved = spread / resolution / _SPREAD_PER_DEGREE
         bright = np.sqrt(2 / shares.sum()) < _BRIGHT_ERROR
-        degree = min(int(resolved), _HIGHEST_DEGREE) + (int(bright) + int(richer)) * (
-            requested and resolved > 0.5
-        )
+        degree = min(int(resolved), _HIGHEST_DEGREE)
+        if resolved > (0.5 if requested else 1):
+            degree += int(bright) + int(richer)
         degree = min(degree, int(np.sum(shares > 1e-3 * shares.max())) - 1)
         powers = np.vander(offset, degree + 1, increasing=True)
         triangle = np.linalg.qr(powers * np.sqrt(shares)[:, None]).R
