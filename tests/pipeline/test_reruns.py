@@ -116,14 +116,14 @@ def test_a_compiled_function_called_from_another_module(finished, tmp_path):
     finished.append(
         "outer.py", head + "from densemble.inner import inner\n@compiled()\ndef outer(): return inner()\n"
     )
-    finished.append("stages/table.py", "\nfrom densemble.outer import outer\nprint('it says', outer())\n")
-    log = finished.root / SMOKE / "logs" / "table.log"
+    finished.append("stages/table.py", "\nfrom densemble.outer import outer\nimport logging\n")
+    finished.append("stages/table.py", "logging.getLogger(__name__).warning('it says %d', outer())\n")
     cache = {"DENSEMBLE_CACHE": str(tmp_path / "cache")}
-    finished.run(**cache)
-    assert "it says 41" in log.read_text()
+    assert "table: warning: it says 41" in finished.run(**cache)
     finished.edit("inner.py", "41", "42")
-    assert jobs_in(finished.run(**cache)) == {"table"}
-    assert "it says 42" in log.read_text()
+    output = finished.run(**cache)
+    assert jobs_in(output) == {"table"}
+    assert "table: warning: it says 42" in output
 
 
 def test_editing_the_configuration_during_a_run(finished):

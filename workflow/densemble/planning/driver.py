@@ -141,8 +141,12 @@ class Jobs:
                 self._workflow.register_resource("gpu", len(gpus))
 
     def finish(self) -> None:
-        """Say what the results cost, and whether edits during the run have overtaken them."""
-        logger.info(f"Results are in {self.plan.folder}/. {Usage.of(read_records(self.plan).values())}")
+        """Say what the results cost, what their jobs warned of, and whether edits have overtaken them."""
+        records = read_records(self.plan)
+        logger.info(f"Results are in {self.plan.folder}/. {Usage.of(records.values())}")
+        for key, record in records.items():
+            for warning in record.warnings:
+                logger.warning(f"densemble: {key}: warning: {warning}")
         forget_contents()
         forget_code()
         try:

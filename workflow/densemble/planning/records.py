@@ -39,6 +39,7 @@ class Record:
     state: Literal["running", "done", "failed"] = "running"
     error: str = ""
     exit_code: int = 0
+    warnings: list[str] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         write_text(path, json.dumps(RECORDS.stamp(vars(self)), default=vars))
@@ -52,7 +53,7 @@ class Record:
         RECORDS.check(saved, path)
         saved["inputs"] = [Content(*content) for content in saved["inputs"]]
         saved["attempts"] = [Attempt(**attempt) for attempt in saved["attempts"]]
-        return cls(**{name: saved[name] for name in cls.__dataclass_fields__})
+        return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved})
 
     def same_work(self, other: "Record") -> bool:
         ours, theirs = ([content.digest for content in record.inputs] for record in (self, other))

@@ -57,6 +57,17 @@ def _remove_leftovers(task: Task) -> None:
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
+class _Warnings(logging.Handler):
+    """Keeps a stage's warnings, which nobody would look for in the log of a job that succeeded."""
+
+    def __init__(self, kept: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self._kept = kept
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._kept.append(record.getMessage())
+
+
 @contextmanager
 def _recorded(task: Task, path: Path, threads: int, gpu: bool) -> Iterator[None]:
     record = Record(code_digest(task.stage), task.settings, [content_of(file) for file in task.inputs])
@@ -79,6 +90,7 @@ def _recorded(task: Task, path: Path, threads: int, gpu: bool) -> Iterator[None]
             with suppress(OSError):
                 save()
 
+    logging.getLogger("densemble").addHandler(_Warnings(record.warnings))
     save()
     ended = threading.Event()
     heart = threading.Thread(target=beat, daemon=True)
