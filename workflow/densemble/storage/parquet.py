@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +58,10 @@ def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetF
     """Open a file, check that it is of kind `form`, and turn damage found in reading into a message."""
     try:
         # By default Arrow would hold all that a pass over the file has read, and whole row groups at a time.
-        with pq.ParquetFile(
-            path, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20
-        ) as file:
+        options = {"page_checksum_verification": True, "pre_buffer": False, "buffer_size": 1 << 20}
+        status = Path(path).stat()
+        footer = _footer(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+        with pq.ParquetFile(path, metadata=footer, **options) as file:
             if form:
                 form.check(stamp_of(file), path)
             yield file
@@ -70,6 +72,12 @@ def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetF
         raise InputError(
             f"{path}: truncated, damaged or not Parquet; copy or make it again ({cause})"
         ) from None
+
+
+@lru_cache(maxsize=8)
+def _footer(path: Path, version: tuple[int, ...]) -> pq.FileMetaData:
+    """It lists every row group, so parsing it anew for each would take quadratic time."""
+    return pq.read_metadata(path)
 
 
 def stamp_of(file: pq.ParquetFile) -> dict[str, Any]:

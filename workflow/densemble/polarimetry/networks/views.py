@@ -6,7 +6,7 @@ import numpy as np
 
 from densemble.compiled import compiled
 from densemble.tracks.batch import Tracks
-from densemble.tracks.lattice import positions
+from densemble.tracks.lattice import PITCH, X_ORIGIN, Y_ORIGIN
 
 _SIXTH_TURN = np.array([[0, -1], [1, 1]])
 _MIRROR = np.array([[1, 1], [0, -1]])
@@ -33,15 +33,27 @@ class Views:
 
     def turn(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """From a vector a track, in the detector's frame, to a vector a view."""
-        return np.einsum("nij,nj->ni", matrices[self.symmetry], vectors[self.track])
+        return _turned(matrices, self.symmetry, vectors[self.track])
 
     def turn_back(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        return np.einsum("nji,nj->ni", matrices[self.symmetry], vectors)
+        return _turned(np.ascontiguousarray(matrices.mT), self.symmetry, vectors.astype(np.float64))
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """From a row a view to a row a track."""
+        if len(self) == self.track[-1] + 1:
+            return values.astype(np.float64)
         counts = np.bincount(self.track)
         return np.stack([np.bincount(self.track, column) / counts for column in values.T], axis=1)
+
+
+@compiled()
+def _turned(matrices: np.ndarray, symmetry: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    turned = np.empty((len(vectors), 2))
+    for view in range(len(vectors)):
+        for axis in range(2):
+            along = matrices[symmetry[view], axis]
+            turned[view, axis] = along[0] * vectors[view, 0] + along[1] * vectors[view, 1]
+    return turned
 
 
 def fixed_views(tracks: int, symmetries: tuple[int, ...]) -> Views:
@@ -94,7 +106,18 @@ def _canonical(offsets: np.ndarray, column: np.ndarray, row: np.ndarray, charge:
 
 def charge_centres(clusters: Tracks) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's charge, and its centre (x, y) in mm: the origin of every view."""
-    starts, charge = clusters.offsets[:-1], clusters.charge.astype(np.float64)
-    total = np.add.reduceat(charge, starts)
-    sums = [np.add.reduceat(charge * place, starts) for place in positions(clusters.column, clusters.row)]
-    return total, np.stack(sums, axis=1) / total[:, None]
+    total, a, b = _sums(clusters.offsets, clusters.column, clusters.row, clusters.charge)
+    x, y = (a + BASIS[0, 1] * b) / total, BASIS[1, 1] * b / total
+    return total, np.stack([X_ORIGIN + PITCH * x, Y_ORIGIN + PITCH * y], axis=1)
+
+
+@compiled()
+def _sums(offsets: np.ndarray, column: np.ndarray, row: np.ndarray, charge: np.ndarray) -> np.ndarray:
+    sums = np.zeros((3, len(offsets) - 1))
+    for track in range(len(offsets) - 1):
+        total = sum_a = sum_b = 0
+        for pixel in range(offsets[track], offsets[track + 1]):
+            a, b = axial(column[pixel], row[pixel], 0)
+            total, sum_a, sum_b = total + charge[pixel], sum_a + charge[pixel] * a, sum_b + charge[pixel] * b
+        sums[0, track], sums[1, track], sums[2, track] = total, sum_a, sum_b
+    return sums
