@@ -47,7 +47,7 @@ class Jobs:
         conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
         python = "python" if conda else shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
         # With exec, a signal cannot end the shell, and so the job, before the stage has saved its work.
-        stage = " -m densemble.stages {output[0]:q} --threads {threads} > {log:q} 2>&1"
+        stage = " -m densemble.stages {output:q} --threads {threads} > {log:q} 2>&1"
         self.command = f"exec {python}{stage}"
 
     def _plan_afresh(self) -> None:
