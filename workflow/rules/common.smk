@@ -1,6 +1,5 @@
 # What every study's rules share. The jobs themselves are planned in densemble/studies/.
 
-import os
 import sys
 from pathlib import Path
 
@@ -8,11 +7,10 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-# A checkout runs its own code, whichever copy of the package is installed, and so do its jobs.
+# A checkout runs its own code, whichever copy of the package is installed.
 SOURCE = Path(workflow.basedir, "workflow")
 if Path(SOURCE, "densemble").is_dir():
     sys.path.insert(0, str(SOURCE))
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")]))
 
 from densemble.planning.driver import Jobs
 

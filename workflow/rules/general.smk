@@ -1,4 +1,4 @@
-"""prepare → train → predict → gather → fit → table, figures"""
+# prepare → train → predict → gather → fit → table, figures
 
 from densemble.studies.general.study import FIGURES
 
@@ -122,7 +122,15 @@ rule figures:
     input:
         jobs.inputs("figures"),
     output:
-        [report(f"<results>/figures/{{name}}/{figure}.png", caption=f"../report/general/{figure}.rst", category="Figures", labels={"sample": "{name}", "figure": figure}) for figure in FIGURES],
+        [
+            report(
+                f"<results>/figures/{{name}}/{figure}.png",
+                caption=f"../report/general/{figure}.rst",
+                category="Figures",
+                labels={"sample": "{name}", "figure": figure},
+            )
+            for figure in FIGURES
+        ],
     log:
         "<logs>/figures/{name}.log",
     benchmark:

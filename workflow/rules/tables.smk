@@ -1,4 +1,4 @@
-"""Kernel densities, azimuthal moments and unfoldings; each entry is one job."""
+# Kernel densities, azimuthal moments and unfoldings; each entry is one job.
 
 
 rule densities:
@@ -21,7 +21,13 @@ rule kde:
     input:
         jobs.inputs("kde"),
     output:
-        report(directory("<results>/kde/{name}"), patterns=["{figure}.png"], caption="../report/tables/density.rst", category="Densities", subcategory="{name}"),
+        report(
+            directory("<results>/kde/{name}"),
+            patterns=["{figure}.png"],
+            caption="../report/tables/density.rst",
+            category="Densities",
+            subcategory="{name}",
+        ),
     log:
         "<logs>/kde/{name}.log",
     benchmark:
@@ -40,7 +46,13 @@ rule harmonics:
     input:
         jobs.inputs("harmonics"),
     output:
-        report(directory("<results>/harmonics/{name}"), patterns=["{figure}.png"], caption="../report/tables/moments.rst", category="Moments", subcategory="{name}"),
+        report(
+            directory("<results>/harmonics/{name}"),
+            patterns=["{figure}.png"],
+            caption="../report/tables/moments.rst",
+            category="Moments",
+            subcategory="{name}",
+        ),
     log:
         "<logs>/harmonics/{name}.log",
     benchmark:
@@ -59,7 +71,13 @@ rule unfold:
     input:
         jobs.inputs("unfold"),
     output:
-        report(directory("<results>/unfold/{name}"), patterns=["{figure}.png"], caption="../report/tables/unfolding.rst", category="Unfoldings", subcategory="{name}"),
+        report(
+            directory("<results>/unfold/{name}"),
+            patterns=["{figure}.png"],
+            caption="../report/tables/unfolding.rst",
+            category="Unfoldings",
+            subcategory="{name}",
+        ),
     log:
         "<logs>/unfold/{name}.log",
     benchmark:
@@ -78,7 +96,12 @@ rule target_example:
     input:
         jobs.inputs("target_example"),
     output:
-        report(directory("<results>/target"), patterns=["{figure}.png"], caption="../report/tables/target.rst", category="Polarized target"),
+        report(
+            directory("<results>/target"),
+            patterns=["{figure}.png"],
+            caption="../report/tables/target.rst",
+            category="Polarized target",
+        ),
     log:
         "<logs>/target_example.log",
     benchmark:
@@ -117,7 +140,12 @@ rule unfold_spectrometer:
     input:
         jobs.inputs("unfold_spectrometer"),
     output:
-        report(directory("<results>/spectrometer"), patterns=["{figure}.png"], caption="../report/tables/unfolding.rst", category="Spectrometer"),
+        report(
+            directory("<results>/spectrometer"),
+            patterns=["{figure}.png"],
+            caption="../report/tables/unfolding.rst",
+            category="Spectrometer",
+        ),
     log:
         "<logs>/unfold_spectrometer.log",
     benchmark:

@@ -15,9 +15,9 @@ from snakemake.io import ancient
 from snakemake.logging import logger
 from snakemake.settings.types import DeploymentMethod, RerunTrigger
 
-from densemble.digest import forget_code
+from densemble.digest import PACKAGE, forget_code
 from densemble.errors import InputError
-from densemble.planning.configuration import load_study
+from densemble.planning.configuration import ROOT, load_study
 from densemble.planning.contents import forget_contents
 from densemble.planning.freshness import NOT_FINISHED, UPSTREAM, out_of_date
 from densemble.planning.gpus import local_gpus
@@ -133,6 +133,10 @@ class Jobs:
             )
         replace(self.plan, due=due).save(plan_path(Path(self.plan.folder)))
         os.environ[_FOLDER] = self.plan.folder
+        if PACKAGE.is_relative_to(ROOT):
+            # The jobs of a checkout run its own code, also from a conda environment.
+            paths = [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         os.environ.pop(LOCAL_GPUS, None)
         if self._workflow.local_exec:
             gpus = local_gpus() if self._study.gpus else []
