@@ -127,6 +127,12 @@ def test_a_cell_without_data_is_named(samples):
         unfold(data, samples[1])
 
 
+def test_background_cannot_be_fitted_to_data_that_were_cut_at_the_range(samples):
+    data = {name: values[samples[0]["x"] < 1] for name, values in samples[0].items()}
+    with pytest.raises(InputError, match=r"outside cell x ≥ 1 is empty.*background: subtract"):
+        unfold(data, samples[1], background="fit")
+
+
 def test_it_warns_of_what_it_cannot_check(samples):
     data, simulation = samples
     few = {name: values[np.isfinite(simulation["x"])][:1600] for name, values in simulation.items()}

@@ -109,25 +109,25 @@ def _check_cells(
     measured: np.ndarray,
     data: np.ndarray,
 ) -> None:
-    mend = "merge it with a neighbour by using fewer bins, or narrow the range"
-    solved = unknowns > 0
     _refuse(
-        design.ratio,
-        solved & (simulated == 0),
-        f"is empty: no accepted simulated event comes from it; {mend}",
+        design.ratio, (unknowns > 0) & (simulated == 0), "is empty: no accepted simulated event comes from it"
     )
-    _refuse(design.test, used & (measured <= 0), f"is empty: no simulated event is measured in it; {mend}")
-    _refuse(design.test, used & (data == 0), f"is empty: no data are measured in it; {mend}")
+    _refuse(design.test, used & (measured <= 0), "is empty: no simulated event is measured in it")
+    _refuse(design.test, used & (data == 0), "is empty: no data are measured in it")
     scarce = simulated < LEAST_SIMULATED * unknowns
     _refuse(
         design.ratio,
         scarce,
         f"has only {simulated[scarce.argmax()]:.0f} effective accepted simulated events, and needs "
-        f"{LEAST_SIMULATED * unknowns[scarce.argmax()]}; simulate more, or {mend}",
+        f"{LEAST_SIMULATED * unknowns[scarce.argmax()]}",
     )
 
 
 def _refuse(basis: Basis, faulty: np.ndarray, cause: str) -> None:
     if faulty.any():
+        cell = int(faulty.argmax())
         others = f" ({faulty.sum()} cells are like this)" if faulty.sum() > 1 else ""
-        raise IllPosedError(f"{basis.describe(int(faulty.argmax()))} {cause}{others}")
+        mend = "use fewer bins, a narrower range or more events"
+        if cell >= len(basis.cells):
+            mend = "its background cannot be fitted, so use 'background: subtract' and luminosity_ratio"
+        raise IllPosedError(f"{basis.describe(cell)} {cause}{others}; {mend}")
