@@ -2,7 +2,7 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python=3.11
   - astropy-base>=7
   - casadi>=3.7
   - click>=8.2

@@ -3,7 +3,7 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python=3.11
   - astropy-base>=7
   - click>=8.2
   - filelock>=3.16

@@ -99,6 +99,14 @@ def test_removing_tracks_to_save_space_costs_no_training(finished):
     assert finished.due() == {"simulate/training-000"} | new | FITS
 
 
+def test_tracks_that_changed_and_were_then_removed(finished):
+    finished.configure(training_set={"detector": {"gain": 200}})
+    tracks = SMOKE / "tracks" / "training-000"
+    finished.run(tracks)
+    shutil.rmtree(finished.root / tracks)
+    assert finished.due() == {"simulate/training-000"} | TRAININGS
+
+
 def test_a_removed_member_is_trained_again(finished):
     shutil.rmtree(finished.root / SMOKE / "members" / "gaussian-00")
     assert finished.due() == {"train/gaussian-00"} | PREDICTIONS

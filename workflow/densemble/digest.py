@@ -55,7 +55,17 @@ def _parse(path: Path) -> tuple[str, tuple[str, ...]]:
             imported += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [statement for statement in node.body if not _is_docstring(statement)]
-    return hashlib.sha256(ast.dump(tree).encode()).hexdigest()[:16], tuple(imported)
+    return hashlib.sha256(repr(_shape(tree)).encode()).hexdigest()[:16], tuple(imported)
+
+
+def _shape(node: object) -> object:
+    """Like `ast.dump`, but alike in every version of Python, each of which adds fields that stay empty."""
+    if isinstance(node, ast.AST):
+        parts = [(name, _shape(part)) for name, part in ast.iter_fields(node) if part not in (None, [])]
+        return type(node).__name__, parts
+    if isinstance(node, list):
+        return [_shape(item) for item in node]
+    return node
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:

@@ -1,6 +1,7 @@
 """Digests of the content of files and folders, so that a touch or a move changes nothing."""
 
 import hashlib
+import json
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -29,12 +30,12 @@ def forget_contents() -> None:
 def _status(path: str) -> str:
     # Unlike the modification time, the change time cannot be carried over by `cp -p` or `rsync`.
     found = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, _files(path))]
-    return _short(found)
+    return short_digest(found)
 
 
 @cache
 def _digest(path: str) -> str:
-    return _short([(str(file.relative_to(path)), _file_digest(file)) for file in _files(path)])
+    return short_digest([(str(file.relative_to(path)), _file_digest(file)) for file in _files(path)])
 
 
 def _files(path: str) -> list[Path]:
@@ -52,5 +53,5 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _short(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
+def short_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

@@ -33,7 +33,7 @@ def out_of_date(plan: Plan, records: Mapping[str, Record], forced: Collection[st
         elif not lost.isdisjoint(task.outputs):
             reason = "its result was removed"
         else:
-            reason = _change(task, record)
+            reason = _change(task, record) or _lost_change(plan, record, records)
         if reason:
             reasons[key] = reason
             pending.update(task.outputs)
@@ -57,6 +57,13 @@ def _change(task: Task, record: Record) -> str | None:
         except FileNotFoundError:
             # An intermediate file, removed to save space; the job that made it is up to date.
             continue
+    return None
+
+
+def _lost_change(plan: Plan, record: Record, records: Mapping[str, Record]) -> str | None:
+    for output, work in record.origins.items():
+        if not Path(output).exists() and records[plan.maker(output).key].work != work:
+            return f"{output} changed before it was removed"
     return None
 
 

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from densemble.planning.contents import Content
+from densemble.planning.contents import Content, short_digest
 from densemble.planning.tasks import Plan, plan_path
 from densemble.storage.atomic import write_text
 from densemble.storage.formats import Format
@@ -40,9 +41,11 @@ class Record:
     error: str = ""
     exit_code: int = 0
     warnings: list[str] = field(default_factory=list)
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each other job's output that was read, that job's `work`. It still tells once the file is gone."""
 
     def save(self, path: Path) -> None:
-        write_text(path, json.dumps(RECORDS.stamp(vars(self)), default=vars))
+        write_text(path, json.dumps(RECORDS.stamp(asdict(self))))
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -55,9 +58,10 @@ class Record:
         saved["attempts"] = [Attempt(**attempt) for attempt in saved["attempts"]]
         return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved})
 
-    def same_work(self, other: "Record") -> bool:
-        ours, theirs = ([content.digest for content in record.inputs] for record in (self, other))
-        return (self.code, self.settings, ours) == (other.code, other.settings, theirs)
+    @cached_property
+    def work(self) -> str:
+        """A digest of all that decides the job's result."""
+        return short_digest([self.code, self.settings, [content.digest for content in self.inputs]])
 
 
 def record_path(plan: Plan, key: str) -> Path:

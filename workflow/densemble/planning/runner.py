@@ -34,7 +34,7 @@ def run_task(plan: Plan, task: Task, threads: int) -> None:
     _remove_leftovers(task)
     with ExitStack() as stack:
         gpu = task.cost.gpu and _find_gpu(stack)
-        stack.enter_context(_recorded(task, record_path(plan, task.key), threads, gpu))
+        stack.enter_context(_recorded(plan, task, threads, gpu))
         stage = importlib.import_module(task.stage)
         fields = task.settings | task.context
         if "device" in stage.Job.model_fields:
@@ -69,9 +69,13 @@ class _Warnings(logging.Handler):
 
 
 @contextmanager
-def _recorded(task: Task, path: Path, threads: int, gpu: bool) -> Iterator[None]:
+def _recorded(plan: Plan, task: Task, threads: int, gpu: bool) -> Iterator[None]:
+    path = record_path(plan, task.key)
     record = Record(code_digest(task.stage), task.settings, [content_of(file) for file in task.inputs])
-    if (earlier := Record.load(path)) and earlier.state != "done" and earlier.same_work(record):
+    for output in plan.needs(task):
+        if origin := Record.load(record_path(plan, plan.maker(output).key)):
+            record.origins[output] = origin.work
+    if (earlier := Record.load(path)) and earlier.state != "done" and earlier.work == record.work:
         record.attempts = earlier.attempts
     device = os.environ.get("CUDA_VISIBLE_DEVICES", "") if gpu else None
     attempt = Attempt(time.time(), platform.node(), os.environ.get("SLURM_JOB_ID"), threads, device)
