@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from densemble.digest import code_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_numba_settings: Any = numba.config  # its attributes are made at run time
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -26,13 +27,13 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
         folder = _cache_root() / f"{function.__module__}-{code_digest(function.__module__)}"
         folder.mkdir(parents=True, exist_ok=True)
         dispatcher: Any = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
-        if numba.config.DISABLE_JIT:
+        if _numba_settings.DISABLE_JIT:
             return function
-        configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        configured, _numba_settings.CACHE_DIR = _numba_settings.CACHE_DIR, str(folder)
         try:
             dispatcher.enable_caching()
         finally:
-            numba.config.CACHE_DIR = configured
+            _numba_settings.CACHE_DIR = configured
         dispatcher.compile = _one_process_at_a_time(dispatcher.compile, _lock(folder))
         return cast(Function, dispatcher)
 

@@ -47,7 +47,7 @@ def event_columns(tracks: Tracks, model: TrackModel | None, thresholds: Threshol
     clusters = main_clusters(tracks, thresholds.cluster)
     moments = analyse_moments(clusters, thresholds.moments)
     known = tracks.events
-    columns = {
+    columns: Columns = {
         "flag": moments.flag,
         **{name: known[name] for name in ("time", "trg_id") if name in known},
         "pixels": moments.pixels,

@@ -43,7 +43,7 @@ class LabelledTracks:
         ]
         if not found:
             raise InputError(f"{', '.join(map(str, paths))}: no tracks to train on")
-        return cls(*zip(*found, strict=True), thresholds)
+        return cls([block for block, _ in found], [size for _, size in found], thresholds)
 
     def load(self, indices: Sequence[int]) -> Tracks:
         return concatenate([self._clusters(*self.blocks[index]) for index in indices])

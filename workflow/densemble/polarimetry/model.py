@@ -35,11 +35,11 @@ def load_model(folder: Path | str | None = None, device: DeviceName = "auto") ->
     stored = open_model_folder(folder)
     settings = [member.settings for member in stored.description.members]
     with torch.random.fork_rng(devices=[]):
-        networks = torch.nn.ModuleList(build_network(member.network, member.loss) for member in settings)
-    _load_weights(networks, stored.folder / WEIGHTS_FILE)
+        networks = [build_network(member.network, member.loss) for member in settings]
+    _load_weights(torch.nn.ModuleList(networks), stored.folder / WEIGHTS_FILE)
     chosen = choose_device(device)
-    pairs = zip(networks.to(chosen).eval(), settings, strict=True)
-    members = [Predictor(network, HEADS[member.loss], chosen) for network, member in pairs]
+    pairs = zip(networks, settings, strict=True)
+    members = [Predictor(network.to(chosen).eval(), HEADS[member.loss], chosen) for network, member in pairs]
     return Model(stored.folder, stored.description, stored.hash, members)
 
 

@@ -85,7 +85,7 @@ def _canonical(offsets: np.ndarray, column: np.ndarray, row: np.ndarray, charge:
         n = sa = sb = saa = sab = sbb = saaa = saab = sabb = sbbb = 0
         for pixel in range(offsets[track], offsets[track + 1]):
             a, b = axial(column[pixel], row[pixel], 0)
-            a, b, q = a - origin_a, b - origin_b, np.int64(charge[pixel])
+            a, b, q = a - origin_a, b - origin_b, charge[pixel]
             n, sa, sb = n + q, sa + q * a, sb + q * b
             saa, sab, sbb = saa + q * a * a, sab + q * a * b, sbb + q * b * b
             saaa, saab = saaa + q * a * a * a, saab + q * a * a * b
