@@ -7,7 +7,7 @@ from scipy.special import expit
 from densemble.errors import InputError
 from densemble.general.analysis import Labelled, analyse
 from densemble.general.analysis_settings import Replicates, Weighting
-from densemble.general.calibration import calibrated, fit_calibration
+from densemble.general.calibration import calibrated, fit_calibration, likeness
 from densemble.general.ensemble import density_errors, mix, uncertainty_columns
 from densemble.general.estimators import integrated
 from densemble.general.held_out import HeldOut
@@ -42,7 +42,9 @@ def test_the_integrated_fit_finds_the_width_that_point_fits_miss_and_closure_mea
     ("fault", "closes"), [({"stretch": 0.8}, [True, False]), ({"offset": 0.2}, [False, True])]
 )
 def test_wrong_posteriors_fail_closure(fault, closes):
-    assert analysed(**fault).estimates["integrated"].closes.tolist() == closes
+    estimates = analysed(**fault).estimates
+    assert estimates["integrated"].closes.tolist() == closes
+    assert not estimates["weighted"].closes.any()
 
 
 def test_the_closure_error_is_the_scatter_between_held_out_sets():
@@ -151,3 +153,12 @@ def test_members_count_alike_however_much_of_them_lies_beyond_the_labels():
     one = np.ones((1, 1))
     members = [Posteriors("gaussian", PRIOR, one, centre * one, one) for centre in (0, 7)]
     assert mix(members).mean == pytest.approx((members[0].mean + members[1].mean) / 2)
+
+
+def test_calibration_mends_a_local_offset_where_the_sample_lies():
+    rng = np.random.default_rng(8)
+    held_out = labelled(rng, 6000)
+    right = held_out.posteriors
+    wrong = replace(right, location=right.location + 0.3 * np.tanh(2 * right.location))
+    weights = likeness(wrong, posteriors_of(rng, rng.normal(3, 0.3, (2000, 1))))
+    assert fit_calibration(wrong, held_out.labels, weights)[0] == pytest.approx(-0.3, abs=0.06)

@@ -7,7 +7,7 @@ samples:
 inputs: {columns: image}
 label: {columns: height}
 network: {kind: resnet-2d, width: 6, stages: [1, 1, 1]}
-training: {steps: 1500, batch_size: 64, learning_rate: 0.01, checks: 5}
+training: {steps: 2400, batch_size: 64, learning_rate: 0.005, checks: 5}
 members: 2
 
 density: {density: gaussian}

@@ -7,7 +7,7 @@ samples:
 inputs: {columns: signal}
 label: {columns: mass}
 network: {kind: resnet-1d, width: 8, stages: [1, 1, 1]}
-training: {steps: 2000, batch_size: 128, learning_rate: 0.01, checks: 5}
+training: {steps: 4000, batch_size: 128, learning_rate: 0.005, checks: 5}
 members: 2
 
 density: {density: cauchy, range: [70, 110]}

@@ -28,6 +28,8 @@ class Labelled:
 class Estimate:
     fit: Fit
     bias: Bias
+    checkable: bool = True
+    """False if the bias was measured at a density that is itself wrong."""
 
     @property
     def total_error(self) -> np.ndarray:
@@ -37,7 +39,8 @@ class Estimate:
     @property
     def closes(self) -> np.ndarray:
         """False for a parameter whose bias is both significant and more than half its statistical error."""
-        return np.abs(self.bias.value) <= np.maximum(3 * self.bias.error, self.fit.errors / 2 + 1e-12)
+        allowed = np.maximum(3 * self.bias.error, self.fit.errors / 2 + 1e-12)
+        return self.checkable & (np.abs(self.bias.value) <= allowed)
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,15 @@ def analyse(
     held_out = HeldOut.like(model, sample, main, tuning.labels, seed=seed)
     scan = _scan_lambdas(sample, held_out, tuning.posteriors, sorted(set(weighting.lambdas)), main)
     notes = list(_notes(model, sample, weighting, scan))
+    if not (checkable := bool(estimates["integrated"].closes.all())):
+        notes.append(
+            "every bias, total error and λ is found at the integrated fit's density, so none is reliable"
+        )
     for name, estimator in _point_fits(weighting, scan).items():
         points = estimator(model, sample)
         try:
             fit = fit_density(model, points, replicates.sample, seed)
-            estimates[name] = Estimate(fit, checking.bias(estimator, closure.posteriors))
+            estimates[name] = Estimate(fit, checking.bias(estimator, closure.posteriors), checkable)
         except DensembleError as error:
             notes.append(f"{name}: there is no fit, because {error}")
     notes += [f"{name}: {note}" for name, estimate in estimates.items() for note in estimate.fit.notes]

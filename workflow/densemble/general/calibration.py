@@ -7,19 +7,35 @@ disagreement adds to the spread; overfitted members are too narrow. Either would
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import optimize, spatial, special, stats
 
 from densemble.likelihood.posteriors import Posteriors
 
 _FLOOR = 1e-300
+_NEIGHBOURS, _SAMPLE_ROWS = 100, 20_000
 
 
-def fit_calibration(posteriors: Posteriors, labels: np.ndarray) -> np.ndarray:
+def likeness(posteriors: Posteriors, sample: Posteriors) -> np.ndarray:
+    """Weights that spread the predictions as the sample's are, so a calibration is best where it is used.
+
+    They depend on the inputs alone, and so leave a right posterior right.
+    """
+    own, wanted = _places(posteriors), _places(sample.take(np.s_[:: -(-len(sample) // _SAMPLE_ROWS)]))
+    spread = own.std(axis=0) + 1e-30
+    nearest = spatial.KDTree(own / spread).query(wanted / spread, min(_NEIGHBOURS, len(own)))[1]
+    return np.bincount(nearest.ravel(), minlength=len(own))
+
+
+def fit_calibration(
+    posteriors: Posteriors, labels: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """The argument of `calibrated` under which the labels are likeliest."""
     unit = _units(posteriors)
 
     def loss(scaled: np.ndarray) -> float:
-        return -_log_likelihood(calibrated(posteriors, scaled * unit), labels).mean()
+        return -np.average(
+            _log_likelihood(calibrated(posteriors, scaled * unit), labels).ravel(), weights=weights
+        )
 
     return (
         unit * optimize.minimize(loss, np.zeros(len(unit)), method="L-BFGS-B", bounds=[(-2, 2)] * len(unit)).x
@@ -42,6 +58,13 @@ def calibrated(posteriors: Posteriors, calibration: np.ndarray) -> Posteriors:
     return replace(
         posteriors, location=posteriors.location + offset + moved, scale=posteriors.scale * stretch
     )
+
+
+def _places(posteriors: Posteriors) -> np.ndarray:
+    if posteriors.family == "softmax":
+        return posteriors.weight
+    mean = posteriors.mean.reshape(len(posteriors), -1)
+    return np.c_[np.cos(mean), np.sin(mean)] if posteriors.family == "von-mises" else mean
 
 
 def _units(posteriors: Posteriors) -> np.ndarray:

@@ -36,8 +36,8 @@ def sample_section(name: str, columns: Columns, stamp: Mapping[str, Any]) -> str
     failure = failed_closure(columns)
     parts = [
         f"## {markdown_text(name)}",
-        f"{stamp['events']:,} examples, {len(stamp['members'])} members. The integrated fit is the result. "
-        "Quote its total error, which adds the bias on held-out labels and the error of that bias.",
+        f"{stamp['events']:,} examples, an ensemble of {len(stamp['members'])}. The integrated fit is "
+        "the result. Quote its total error, which adds the bias on held-out labels and that bias's error.",
         f"**Warning: {markdown_text(failure)}.**" if failure else "",
         markdown_table(headers[:shown], [_cells(row)[:shown] for row in rows]),
         "\n".join(f"- {markdown_text(note)}" for note in stamp["notes"]),

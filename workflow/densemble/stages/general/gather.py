@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from densemble.ensemble.selection import best_members, kept_validation_error, random_members
-from densemble.general.calibration import calibrated, fit_calibration
+from densemble.general.calibration import calibrated, fit_calibration, likeness
 from densemble.general.ensemble import density_errors, mix, uncertainty_columns
 from densemble.general.ensemble_settings import Ensemble
 from densemble.general.examples import ExampleFile
@@ -43,7 +43,8 @@ def run(job: Job) -> None:
     names = job.density.covariates
     covariates = ExampleFile(job.sample.examples).array("covariates") if names else None
     chosen = _choose(job, covariates)
-    calibration = fit_calibration(mix(list(job.tuning.read(chosen).values())), job.tuning.labels())
+    tuning, sample = (mix(list(part.read(chosen).values())) for part in (job.tuning, job.sample))
+    calibration = fit_calibration(tuning, job.tuning.labels(), likeness(tuning, sample))
     provenance = {"members": chosen, "calibration": calibration.tolist(), "seed": job.seed}
     for part in (job.sample, job.tuning, job.closure):
         members = list(part.read(chosen).values())
