@@ -123,6 +123,15 @@ def test_spurious_modulation_is_subtracted_by_energy_and_position(toy, rng, meas
     assert "add files at those energies" in refused(source, *options, "--unpolarized", other)
 
 
+def test_small_samples_of_a_continuum_cover_it(toy, rng, measured, tmp_path):
+    source, flat, beam = (
+        toy.write(tmp_path / f"{degree}.parquet", events(rng, power_law(rng, 6000, 2), degree))
+        for degree in (0.5, 0, 1)
+    )
+    result = measured(source, "--unpolarized", flat, "--polarized", beam, 1, 0)
+    assert distance(result, 0.5, 0) < 3.5 and result["events"] > 5800
+
+
 def test_the_maps_error_is_its_scatter(rng):
     def drawn(count):
         columns = events(rng, power_law(rng, count, 2))

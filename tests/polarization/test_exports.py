@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +14,13 @@ from astropy.io import fits
 
 from densemble.errors import InputError
 from densemble.polarimetry.exports.level1_copy import write_level1_copy
+from densemble.polarimetry.observation.mission_files import read_level2
+from densemble.stages import observations
+from densemble.storage.tables import read_table
 from tests.polarization.toy import CLOCK, START, distance, events, power_law
 
 COUNT = 50
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def mission_like(path, form, angle="DETPHI2"):
@@ -88,6 +93,15 @@ def test_an_exported_list_reads_back_in_its_own_frame(calibration, toy, rng, mea
     assert distance(again, ours["degree"], ours["angle_deg"]) < 2
     assert "Level-2 list already" in refused(*listed, "--export", tmp_path / "more")
     assert "replace an input" in refused(*listed, "--export", folder)
+
+
+def test_the_first_stored_formats_open(tmp_path):
+    listed = read_level2(FORMATS / "event-list-1.fits")
+    assert (len(listed), listed.frame, listed.origin) == (60, "detector", "simulated")
+    observations.run(
+        observations.Job(results={"a": FORMATS / "measurement-1.json"}, output=tmp_path / "all.csv")
+    )
+    assert read_table(tmp_path / "all.csv").numbers("events").tolist() == [60]
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import gzip
 
 import numpy as np
 import pytest
+from astropy.io import fits
 
 from densemble.polarimetry.observation.selection import common_times
 from densemble.storage.columns import take
@@ -79,6 +80,17 @@ def test_three_units_add_on_the_sky_less_their_background(flight, toy, measured)
     assert result["files"][0]["removed"]["not in Level 2"] == pytest.approx(18_000, rel=0.03)
     unsubtracted = measured(*words, *regions[:2], "--model", toy.folder)
     assert distance(unsubtracted, 0.6, 25) > 8 and result["mdp99"] > 1.05 * unsubtracted["mdp99"]
+
+
+def test_exported_lists_keep_the_sky_and_the_ratio_of_areas(flight, toy, measured, tmp_path):
+    ((level1, level2, _), *_), regions = flight
+    ours = measured(level1, "--level2", level2, *regions, "--model", toy.folder, "--export", tmp_path)
+    modulation = ("--modulation", *tmp_path.glob("*mfact*"))
+    again = measured(tmp_path / "du1_events.fits", *modulation, *regions[:2])
+    assert (again["frame"], again["events"]) == ("sky", ours["events"])
+    header = fits.getheader(tmp_path / "du1_background.fits")
+    assert header["BACKSCAL"] == pytest.approx((240**2 - 120**2) / 60**2, rel=1e-3)
+    assert header["LIVETIME"] == pytest.approx(1000, abs=0.1)
 
 
 @pytest.mark.parametrize("gain", [0.87, 1.2])

@@ -6,6 +6,8 @@ import numpy as np
 
 _LINE_WIDTH = 0.28
 _GROUP_WIDTH = 0.15
+# A small sample of a continuum still needs several nodes, to reach both of its ends.
+_FEWEST_NODES, _EVENTS_PER_NODE = 8, (300, 4000)
 _REACH = 1.35
 _FINE_STEP = 0.01
 
@@ -67,13 +69,11 @@ def neighbours(nodes: np.ndarray, energy: np.ndarray) -> tuple[np.ndarray, np.nd
     return np.stack([below, above]), np.stack([1 - (place - below), place - below])
 
 
-def energy_groups(
-    energies: list[np.ndarray], weights: list[np.ndarray], smallest: int
-) -> tuple[np.ndarray, np.ndarray]:
+def energy_groups(energies: list[np.ndarray], weights: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Share calibration files' events among nodes: the nodes' energies, and the node of each event.
 
     A file that holds one line stays whole, since what varies across a line is noise and not energy. A
-    continuum is cut into bands. Neighbours are merged until each node has `smallest` events.
+    continuum is cut into bands. Neighbours are merged until each node has enough events.
     """
     nominal = []
     for energy, weight in zip(energies, weights, strict=True):
@@ -81,6 +81,7 @@ def energy_groups(
         nominal.append(np.full(len(energy), middle) if high - low < _LINE_WIDTH * middle else energy)
     bands = np.floor(np.log(np.maximum(np.concatenate(nominal), 1e-3)) / _GROUP_WIDTH)
     _, band, counts = np.unique(bands, return_inverse=True, return_counts=True)
+    smallest = np.clip(counts.sum() // _FEWEST_NODES, *_EVENTS_PER_NODE)
     node_of_band, node, filled, left = [], 0, 0, counts.sum()
     for count in counts:
         if filled >= smallest and left >= smallest:

@@ -10,7 +10,6 @@ from densemble.polarimetry.calibration.curves import Curve, Modulation, PowerLaw
 from densemble.polarimetry.calibration.spurious import Events, SpuriousMap
 from densemble.storage.columns import join
 
-_EVENTS_PER_NODE = 4000
 _GAIN_DRIFT = 0.15
 _LEAST_SIGNIFICANCE = 5
 
@@ -28,9 +27,7 @@ def measured_modulation(beams: Sequence[Beam], subtracted: SpuriousMap | None = 
     for beam in beams:
         _check(beam)
     parts = [beam.events for beam in beams]
-    nodes, node = energy_groups(
-        [p["energy"] for p in parts], [p["weight"] ** 2 for p in parts], _EVENTS_PER_NODE
-    )
+    nodes, node = energy_groups([p["energy"] for p in parts], [p["weight"] ** 2 for p in parts])
     events = join(parts)
     expected = np.concatenate([beam.events["weight"] * beam.polarization for beam in beams])
     seen, ideal = (events["stokes"] * expected.conj()).real, np.abs(expected) ** 2

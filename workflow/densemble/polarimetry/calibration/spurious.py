@@ -10,7 +10,6 @@ from densemble.polarimetry.calibration.curves import energy_groups, neighbours
 Events = Mapping[str, np.ndarray]
 _CHIP_SIDE = 15.0
 _CELLS_A_SIDE = (30, 15, 10, 5, 3, 1)
-_EVENTS_PER_NODE = 4000
 _EVENTS_PER_CELL = 30
 _SHARE_IN_FULL_CELLS = 0.99
 _BOUND_ENERGY, _BOUND_RANGE = 2.7, (0.15, 2.0)
@@ -33,7 +32,7 @@ class SpuriousMap:
     def measure(cls, files: Sequence[Events]) -> "SpuriousMap":
         """Use the finest cells that the events fill."""
         nodes, node = energy_groups(
-            [events["energy"] for events in files], [events["weight"] for events in files], _EVENTS_PER_NODE
+            [events["energy"] for events in files], [events["weight"] for events in files]
         )
         x, y, weight, stokes = (np.concatenate([f[n] for f in files]) for n in ("x", "y", "weight", "stokes"))
         for side in _CELLS_A_SIDE:
