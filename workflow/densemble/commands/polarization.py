@@ -109,7 +109,7 @@ def command(
             refuse_overwrite(earlier, inputs)
         click.echo(f"densemble: {export_events(measurement, export, arf)} runs xpbin on the export", err=True)
     if page or figures:
-        from densemble.polarimetry.exports.page import write_figures, write_page
+        from densemble.plots.page import write_figures, write_page
 
         if page:
             write_page(measurement, page)

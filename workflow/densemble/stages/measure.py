@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from densemble.polarimetry.exports.page import write_page
+from densemble.plots.page import write_page
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.result import MEASUREMENTS
 from densemble.polarimetry.observation.settings import Analysis

@@ -14,7 +14,7 @@ from densemble.planning.tasks import Cost, Plan, Task, task
 from densemble.polarimetry.observation.observation_table import Observation, read_observations
 
 _BUNDLED = PACKAGE / "polarimetry" / "bundled"
-_PAGE_TEMPLATE = PACKAGE / "polarimetry" / "exports" / "page.html"
+_PAGE_TEMPLATE = PACKAGE / "plots" / "page.html"
 # Cautious, and for the densest files: Parquet takes about 100 bytes a track, and Level 1 ten times that.
 _BYTES_PER_MINUTE, _BYTES_PER_MB_OF_MEMORY = 3e7, 4e5
 
