@@ -1,0 +1,77 @@
+"""Rules that hold for the package as a whole."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from densemble.digest import PACKAGE
+
+ROOT = Path(__file__).parents[1]
+# A part imports only from itself and from earlier rows, as docs/architecture.md says.
+LAYERS = [
+    {"__init__", "errors"},
+    {"settings", "digest", "parallel", "plugins"},
+    {"compiled"},
+    {"storage", "statistics"},
+    {"tracks", "ensemble", "likelihood", "kde", "planning"},
+    {"unfolding"},
+    {"polarimetry", "general"},
+    {"table_fit"},
+    {"plots"},
+    {"stages", "studies"},
+    {"commands", "cli"},
+    {"__main__"},
+]
+
+
+def test_imports_point_one_way():
+    depth = {part: index for index, layer in enumerate(LAYERS) for part in layer}
+    wrong = []
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("densemble."):
+                other = node.module.split(".")[1]
+                if other != own and depth[other] >= depth[own]:
+                    wrong.append(f"{path.relative_to(PACKAGE)} imports {node.module}")
+    assert not wrong
+
+
+def test_help_imports_no_large_library():
+    command = [sys.executable, "-X", "importtime", "-m", "densemble", "--help"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "click" in imported
+    assert not {"numpy", "pydantic", "snakemake"} & set(imported)
+
+
+def test_jobs_that_start_together_compile_once_and_outside_the_package(tmp_path):
+    code = (
+        "import numpy as np; from densemble.polarimetry.networks.views import _turned;"
+        "_turned(np.ones((1, 2, 2)), np.zeros(1, int), np.ones((1, 2))); print(len(_turned.stats.cache_misses))"
+    )
+    environment = os.environ | {"DENSEMBLE_CACHE": str(tmp_path)}
+    jobs = [
+        subprocess.Popen([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE)
+        for _ in range(3)
+    ]
+    assert sorted(int(job.communicate()[0]) for job in jobs) == [0, 0, 1]
+    assert list(tmp_path.rglob("*.nbc"))
+    assert not list(PACKAGE.rglob("*.nbc"))
+
+
+def test_links_in_the_docs_lead_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert not broken
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
