@@ -45,6 +45,6 @@ def _plain_log_labels(drawing: Figure) -> None:
     """Matplotlib labels logarithmic axes with formulas, which are switched off."""
     for axis in (axis for axes in drawing.axes for axis in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
-            axis.set_major_formatter(LogFormatter())
+            axis.set_major_formatter("{x:g}")
         if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
             axis.set_minor_formatter(LogFormatter())

@@ -98,7 +98,7 @@ def _draw_tracks(job: Job, ensembles: Sequence[str]) -> None:
             }
             start = (truth["true_x"][event], truth["true_y"][event])
             directions.append({label: (angle, *start) for label, angle in angles.items()})
-            titles.append(f"{spectrum.name}: a photon of {truth['true_energy'][event]:.1f} keV")
+            titles.append(f"{truth['true_energy'][event]:.1f} keV photon ({spectrum.name})")
     plot_tracks(job.tracks, concatenate(parts), directions, titles)
 
 
