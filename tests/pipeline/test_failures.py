@@ -26,8 +26,11 @@ def test_a_killed_training_resumes_to_the_same_weights(untrained, smoke, densemb
     job = psutil.Process(process.pid).children(recursive=True)[-1]
     job.suspend()
     status = json.loads(densemble("status", untrained.root / SMOKE, "--json").output)
+    for written in (checkpoint, progress, untrained.root / SMOKE / "jobs" / "train" / "gaussian-00.json"):
+        written.with_name(f".partial-01234567-{written.name}").touch()  # as a kill in mid-write leaves
     os.kill(job.pid, signal.SIGKILL)
     finish(process)
+    assert not list(untrained.root.glob("results/**/.partial-*"))
 
     [member] = [member for member in status["members"] if member["name"] == "gaussian-00"]
     assert member["state"] == "running"

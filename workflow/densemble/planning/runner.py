@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 def run_task(plan: Plan, task: Task, threads: int) -> None:
     # Before the stage is imported: torch, numba, Arrow and BLAS each start a thread per core of the node.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(threads)))
-    _remove_leftovers(task)
+    _remove_leftovers(plan, task)
     with ExitStack() as stack:
         gpu = task.cost.gpu and _find_gpu(stack)
         stack.enter_context(_recorded(plan, task, threads, gpu))
@@ -50,9 +50,10 @@ def _find_gpu(stack: ExitStack) -> bool:
     return bool(gpus)
 
 
-def _remove_leftovers(task: Task) -> None:
+def _remove_leftovers(plan: Plan, task: Task) -> None:
     """A writer that was killed outright leaves its unfinished file under a hidden name."""
-    for output in map(Path, task.outputs):
+    side_files = [value for value in task.context.values() if isinstance(value, str)]
+    for output in [*map(Path, [*task.outputs, *side_files]), record_path(plan, task.key)]:
         for partial in output.parent.glob(f".partial-????????-{escape(output.name)}"):
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
