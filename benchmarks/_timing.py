@@ -10,6 +10,16 @@ from pathlib import Path
 from typing import Any
 
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(chr(0), time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
 @dataclass(frozen=True)
 class Timing:
     wall: float
@@ -31,16 +41,10 @@ def time_call(function: Callable[[], Any], repeats: int = 1) -> Timing:
 def time_command(*words: object, threads: int | None = None, cwd: Path | None = None) -> Timing:
     """One run of `densemble WORDS` in a process of its own, start-up included; the result is its output."""
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
-    command = [sys.executable, "-m", "densemble", *map(str, words)]
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, cwd=cwd, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return Timing(
-        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
-    )
+    command = [sys.executable, "-c", _STOPWATCH, sys.executable, "-m", "densemble", *map(str, words)]
+    printed = subprocess.check_output(command, env=environment, cwd=cwd, text=True)
+    output, _, figures = printed.rpartition("\0")
+    return Timing(*map(float, figures.split()), result=output)
 
 
 def reference_data() -> Path | None:

@@ -26,7 +26,8 @@ from densemble.polarimetry.networks.views import canonical_views
 from densemble.tracks.batch import Tracks
 
 _TAPS = len(TAPS)
-_CPU_BATCH_VALUES = 1 << 18  # pixels × width: the gathered neighbours stay in cache
+_CPU_BATCH_VALUES = 1 << 19  # pixels × width
+_CPU_PIECE_VALUES = 1 << 15  # convolved at a time, so that the gathered neighbours stay in cache
 _GPU_BATCH_VALUES = 1 << 25
 
 
@@ -52,7 +53,14 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, weight: Tensor, taps: Tensor) -> Tensor:
         ctx.save_for_backward(features, weight, taps)
-        return (_neighbourhoods(features, taps) @ weight.T).view_as(features)
+        if features.is_cuda:
+            return (_neighbourhoods(features, taps) @ weight.T).view_as(features)
+        result, places = torch.empty_like(features), _CPU_PIECE_VALUES // len(weight)
+        for some_taps, piece in zip(
+            taps.split(_TAPS * places), result.flatten(0, 1).split(places), strict=True
+        ):
+            torch.mm(_neighbourhoods(features, some_taps), weight.T, out=piece)
+        return result
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
