@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-
 # A child's peak memory starts at its parent's, so a small process stands between.
 _STOPWATCH = """
 import resource, subprocess, sys, time
