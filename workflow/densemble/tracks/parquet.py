@@ -57,10 +57,6 @@ def block_sizes(path: Path) -> list[int]:
         return [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
 
 
-def block_count(path: Path) -> int:
-    return len(block_sizes(path))
-
-
 def read_block(path: Path, index: int) -> Tracks:
     """One row group. Threads may call this together."""
     with open_parquet(path, TRACKS) as file:
