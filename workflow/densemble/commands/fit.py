@@ -8,10 +8,11 @@ from typing import Any
 import click
 import numpy as np
 
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
 from densemble.errors import InputError
 from densemble.likelihood.model import ANGULAR, DENSITIES, Model
 from densemble.likelihood.result import with_error
+from densemble.storage.atomic import refuse_overwrite
 from densemble.table_fit import Columns, TableFit, fit_table
 
 _METHODS = {

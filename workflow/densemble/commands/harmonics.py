@@ -6,9 +6,10 @@ from typing import Any
 import click
 from tabulate import tabulate
 
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
 from densemble.errors import InputError
 from densemble.kde.settings import HarmonicsSettings
+from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.tables import check_table_name, write_table
 
 

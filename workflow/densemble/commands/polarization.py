@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
 from densemble.errors import InputError
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.observation.summary import summary
+from densemble.storage.atomic import refuse_overwrite
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _LISTS = ("detector_region", "energy_bins", "time_bins", "phase_bins", "true_energy_bins")

@@ -7,10 +7,11 @@ import click
 import numpy as np
 
 from densemble.commands.analysis_options import analysis_options, chosen_analysis
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
 from densemble.errors import InputError
 from densemble.plots.tracks import plot_reconstructions
 from densemble.polarimetry.reconstruct import reconstruct
+from densemble.storage.atomic import refuse_overwrite
 from densemble.tracks.files import read_chosen, track_info
 
 _USUAL_EVENTS, _MAX_EVENTS = 12, 64

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, refuse_overwrite, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
 from densemble.errors import InputError
 from densemble.settings import Settings
+from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.yaml_files import read_yaml
 from densemble.tracks.simulation.settings import MAX_ENERGY, MIN_ENERGY, Detector, Source
 

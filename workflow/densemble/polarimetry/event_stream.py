@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 from tqdm import tqdm
 
-from densemble.errors import InputError
 from densemble.parallel import ordered_map
 from densemble.polarimetry.events import EVENTS, UNITS
 from densemble.polarimetry.thresholds import Thresholds
+from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.formats import Format
 from densemble.storage.parquet import Columns, table_writer
 from densemble.tracks.batch import Tracks
@@ -81,8 +81,7 @@ def write_events(
     finish: Callable[[Columns], Columns] = dict,
 ) -> Written:
     """Reconstruct the shards of one data set, end to end. `finish` turns a chunk into what is stored."""
-    if output.exists() and any(output.samefile(path) for path in paths):
-        raise InputError(f"{output}: the output would replace an input; choose another name")
+    refuse_overwrite(output, paths)
     infos = [track_info(path) for path in paths]
     provenance = {
         **infos[0].provenance(),

@@ -16,7 +16,7 @@ from densemble.polarimetry.merit.diagnostics import angle_densities, modulation_
 from densemble.polarimetry.merit.ensemble_settings import MOMENTS
 from densemble.polarimetry.merit.figure_settings import Figures
 from densemble.polarimetry.merit.method_settings import BASELINES, baseline
-from densemble.polarimetry.merit.pools import pool_chunks
+from densemble.polarimetry.merit.pools import SpectrumPools, pool_chunks
 from densemble.polarimetry.merit.tuned import TUNED, TunedMethod, read_tuned
 from densemble.settings import Settings
 from densemble.storage.parquet import Columns, read_columns, read_stamp
@@ -25,12 +25,7 @@ from densemble.tracks.gas_cell import in_gas
 from densemble.tracks.parquet import read_block
 
 
-class Spectrum(Settings):
-    name: str
-    angle_deg: float
-    tuned: Path
-    polarized: Path
-    unpolarized: Path
+class Spectrum(SpectrumPools):
     tracks: Path
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from densemble.polarimetry.merit.markdown import results_page
+from densemble.polarimetry.merit.pools import SpectrumPools
 from densemble.polarimetry.merit.replicates import read_replicates
 from densemble.polarimetry.merit.table import spectrum_rows
 from densemble.polarimetry.merit.tuned import TunedMethod, read_tuned
@@ -20,12 +21,7 @@ from densemble.storage.tables import write_table
 RESULTS = Format("results tables", 1)
 
 
-class Spectrum(Settings):
-    name: str
-    angle_deg: float
-    tuned: Path
-    polarized: Path
-    unpolarized: Path
+class Spectrum(SpectrumPools):
     replicates: list[Path] = Field(min_length=1)
 
 

@@ -1,11 +1,13 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and never in an input's place."""
 
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from densemble.errors import InputError
 
 
 @contextmanager
@@ -39,6 +41,11 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    if output and output.exists() and any(path and output.samefile(path) for path in inputs):
+        raise InputError(f"{output}: the output would replace an input; choose another name")
 
 
 def _flush(path: Path) -> None:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from densemble.errors import InputError
 from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.observation.mission_files import MODEL_KEYWORD, NETWORK_WEIGHT
-from densemble.storage.atomic import atomic_path
+from densemble.storage.atomic import atomic_path, refuse_overwrite
 from densemble.storage.parquet import read_columns, read_stamp
 from densemble.tracks.fits_info import events_table
 from densemble.tracks.fits_stream import FITS_BLOCK, Table, open_stream
@@ -30,8 +30,7 @@ def copy_name(level1: Path) -> str:
 def write_level1_copy(level1: Path, events: Path, output: Path) -> None:
     """`events` is the file's reconstruction. A flagged event gets no weight. The copy is not compressed."""
     table, stamp = events_table(level1), read_stamp(events, EVENTS)
-    if output.exists() and any(output.samefile(path) for path in (level1, events)):
-        raise InputError(f"{output}: the output would replace an input; choose another name")
+    refuse_overwrite(output, (level1, events))
     if not stamp.get("model"):
         raise InputError(f"{events}: holds no network's angles; reconstruct without --moments-only")
     columns = read_columns(events, names=["flag", "phi", "weight", *["time"] * ("TIME" in table.fields)])
