@@ -21,11 +21,14 @@ DRIFTS = {
     "gain −15%, −50 mbar": {"gain": 161.5, "pressure": 595},
     "gain +15%, −50 mbar": {"gain": 218.5, "pressure": 595},
     "gain × 0.5": {"gain": 95},
+    "gain × 0.7": {"gain": 133},
+    "gain × 1.3": {"gain": 247},
     "gain × 2": {"gain": 380},
     "diffusion × 1.5": {"diffusion": 102},
 }
 SPECTRA = {
     "E⁻²": (Source(power_law=2), 16_000),
+    "2 keV": (Source(energy=2), 16_000),
     "2.7 keV": (Source(energy=2.7), 16_000),
     "6.4 keV": (Source(energy=6.4), 4000),
 }

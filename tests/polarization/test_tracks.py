@@ -8,11 +8,14 @@ from densemble.polarimetry.calibration.build import calibrate_model
 from densemble.polarimetry.calibration.settings import CalibrationSettings
 from densemble.polarimetry.calibration.stored import NOMINAL, read_calibration
 from densemble.polarimetry.model import load_model
+from densemble.polarimetry.model_folder import open_model_folder
 from densemble.polarimetry.reconstruct import reconstruct
+from densemble.storage.columns import join
 from densemble.storage.parquet import read_columns
 from densemble.tracks.batch import Tracks
 from densemble.tracks.flags import NO_ANSWER, STRAY
 from densemble.tracks.simulation.settings import Detector, Source
+from densemble.tracks.simulation.simulate import simulate
 from densemble.tracks.simulation.to_file import simulate_file
 from tests.polarization.toy import distance
 
@@ -68,6 +71,31 @@ def test_the_domain_allows_drifts_and_no_more(detector, passes, densemble, tmp_p
 def test_a_soft_line_at_half_the_gain_is_refused(refused, tmp_path):
     simulate_file(tmp_path / "tracks.parquet", Source(energy=2.7, degree=1), Detector(gain=95), 3000, seed=1)
     assert "cannot tell a soft source from a low gain" in refused(tmp_path / "tracks.parquet")
+
+
+@pytest.mark.parametrize(
+    ("energy", "gain", "pressure", "passes"),
+    [
+        (2.0, 1.0, 645, True),
+        (2.7, 1.15, 695, True),
+        (1.5, 2.0, 645, False),
+        (2.0, 1.3, 645, False),
+        (2.0, 1.5, 645, False),
+        (2.7, 1.5, 645, False),
+        (3.3, 1.5, 645, False),
+    ],
+)
+def test_roundness_shows_a_high_gain_in_soft_tracks(energy, gain, pressure, passes):
+    stored = open_model_folder()
+    blocks = simulate(Source(energy=energy), Detector(gain=190 * gain, pressure=pressure), 24_000, seed=3)
+    events = join([reconstruct(tracks) for tracks in blocks])
+    comparison = read_calibration(stored.folder, stored.hash).domain.compare_roundness(events)
+    assert (not comparison.differences) == passes
+
+
+def test_a_soft_line_at_a_high_gain_is_refused(refused, tmp_path):
+    simulate_file(tmp_path / "tracks.parquet", Source(energy=2, degree=1), Detector(gain=285), 8000, seed=1)
+    assert "softer photons at a higher gain" in refused(tmp_path / "tracks.parquet")
 
 
 def test_particle_tracks_are_flagged(model, rng):

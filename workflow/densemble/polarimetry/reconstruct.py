@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS, Domain
+from densemble.polarimetry.calibration.domain import Domain
 from densemble.polarimetry.calibration.stored import read_domain
 from densemble.polarimetry.event_stream import TrackModel, event_columns, write_events
 from densemble.polarimetry.thresholds import Thresholds
+from densemble.storage.columns import take
 from densemble.storage.parquet import Columns
 from densemble.tracks.batch import Tracks
 from densemble.tracks.flags import STRAY
@@ -49,10 +50,8 @@ def reconstruct_file(
 
     def finish(columns: Columns) -> Columns:
         if domain and 0 in columns["event"][:1]:
-            good = columns["flag"] == 0
-            differences.extend(
-                domain.compare({name: columns[name][good] for name in SHAPE_COLUMNS}).differences
-            )
+            good = take(columns, columns["flag"] == 0)
+            differences.extend((domain.compare(good) + domain.compare_roundness(good)).differences)
         return _flag_strays(columns, domain)
 
     written = write_events([Path(path)], Path(output), model, thresholds, threads, finish=finish)

@@ -5,7 +5,7 @@ Shapes are compared at equal charge, so that a source's spectrum makes no differ
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +22,9 @@ _ENVELOPE_MARGIN = 0.15
 # In standard deviations of single tracks: room for conversions outside the gas, and for other simulators.
 _SLACK = 0.35
 _UNKNOWN_DRIFT = 0.8
+# Lines, and Geant4's tracks, are this much rounder than the simulated continuum at their charges.
+_ROUNDNESS_SLACK = 0.018
+_NEARLY_ROUNDEST = 0.007
 _MOST_OUTSIDE = 0.5
 _LARGEST_SAMPLE = 200_000
 
@@ -34,10 +37,40 @@ class Comparison:
     limits: dict[str, float]
     differences: list[str]
 
+    def __add__(self, other: "Comparison") -> "Comparison":
+        differences = self.differences or other.differences
+        return Comparison(self.effects | other.effects, self.limits | other.limits, differences)
+
     @property
     def strain(self) -> float:
         """The largest effect as a share of its limit."""
         return max((abs(effect) / self.limits[name] for name, effect in self.effects.items()), default=0.0)
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """With a row for each shape: tracks' values less those expected, their spread, and each drift's shift."""
+
+    charge: np.ndarray
+    values: np.ndarray
+    spreads: np.ndarray
+    drifts: dict[str, np.ndarray]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Bright tracks count most: they carry the polarization, and their shapes tell the gain best."""
+        return np.exp(2 * self.charge)
+
+    def median(self, values: np.ndarray) -> float:
+        return float(np.quantile(values, 0.5, weights=self.weights, method="inverted_cdf"))
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    @property
+    def noise(self) -> float:
+        """About three errors of a median, in standard deviations of single tracks."""
+        return 4 / effective_events(self.weights) ** 0.5
 
 
 class Domain(Settings):
@@ -82,46 +115,90 @@ class Domain(Settings):
 
     def compare(self, events: Events) -> Comparison:
         """Compare by effect size, which does not grow with the number of events."""
-        stride = len(events["pha"]) // _LARGEST_SAMPLE + 1
-        events = {name: events[name][::stride] for name in SHAPE_COLUMNS}
-        charge, shapes, stray = _charge(events), _shapes(events), self.strays(events)
-        if not len(charge):
+        chosen = _thinned(events)
+        if not len(chosen["pha"]):
             return Comparison({}, {}, [])
-        outside = (charge < self.charges[0]) | (charge > self.envelope_edges[-1])
-        differences = []
-        if outside.mean() > _MOST_OUTSIDE:
+        differences = self._gross_differences(chosen)
+        sample = self._residuals(chosen, known_only=not differences)
+        effects, limits = {}, {}
+        for index, name in enumerate(_SHAPES):
+            residual, spread = sample.values[index], sample.spreads[index]
+            drifts = {
+                cause: abs(sample.mean(shift[index] / spread)) for cause, shift in sample.drifts.items()
+            }
+            effects[name] = sample.median(residual / spread)
+            limits[name] = (_together(drifts) if drifts else _UNKNOWN_DRIFT) + _SLACK + sample.noise
+            if abs(effects[name]) > limits[name]:
+                differences.append(
+                    f"at equal charge the {name} is {np.exp(sample.median(residual)):.2f} times that "
+                    f"expected ({effects[name]:+.1f} standard deviations, where {limits[name]:.1f} would pass)"
+                )
+        return Comparison(effects, limits, differences)
+
+    def compare_roundness(self, events: Events) -> Comparison:
+        """Whether a high gain makes soft photons pass for harder ones. Give the events of every energy.
+
+        Diffusion nearly cancels in width over length, so that shows the gain where each alone cannot. Tracks
+        that are too long are no fault here: a detector that stretches them has its unpolarized files.
+        """
+        if not (self.varied_medians and len(events["pha"])):
+            return Comparison({}, {}, [])
+        sample = self._residuals(_thinned(events), known_only=True)
+        _, length, width = map(sample.median, sample.values)
+        drifts = {cause: max(sample.mean(shift[2] - shift[1]), 0) for cause, shift in sample.drifts.items()}
+        noise = sample.noise * sample.mean(sample.spreads[1])
+        effect, allowed = max(width - length, 0.0), _together(drifts)
+        # Softer photons' tracks are no rounder still, so then nothing bounds the gain.
+        elongation = np.subtract(self.medians[1], self.medians[2])
+        expected = sample.mean(np.interp(sample.charge, self.charges, elongation))
+        if expected - effect + noise < elongation.min() + _NEARLY_ROUNDEST:
+            allowed = 0
+        limit = allowed + _ROUNDNESS_SLACK + noise
+        difference = (
+            f"at equal charge their width over length is {np.exp(effect):.3f} times that expected "
+            f"({np.exp(limit):.3f} would pass), as for softer photons at a higher gain"
+        )
+        return Comparison({"roundness": effect}, {"roundness": limit}, [difference] * (effect > limit))
+
+    def _outside(self, charge: np.ndarray) -> np.ndarray:
+        return (charge < self.charges[0]) | (charge > self.envelope_edges[-1])
+
+    def _gross_differences(self, events: Events) -> list[str]:
+        charge, stray, differences = _charge(events), self.strays(events), []
+        if self._outside(charge).mean() > _MOST_OUTSIDE:
             low, high, middle = np.exp([self.charges[0], self.envelope_edges[-1], np.median(charge)])
             differences.append(f"the median charge is {middle:.0f} ADC counts, not {low:.0f} to {high:.0f}")
         if stray.mean() > _MOST_OUTSIDE:
             differences.append(f"{stray.mean():.0%} of the tracks have a shape that no photon's has")
-        if not differences and (kept := ~stray & ~outside).any():
+        return differences
+
+    def _residuals(self, events: Events, known_only: bool) -> _Residuals:
+        charge, shapes = _charge(events), _shapes(events)
+        if known_only and (kept := ~self.strays(events) & ~self._outside(charge)).any():
             charge, shapes = charge[kept], shapes[:, kept]
 
-        # Bright tracks count most: they carry the polarization, and only their shapes tell a wrong gain.
-        weights = np.exp(2 * charge)
-        median = partial(np.quantile, q=0.5, weights=weights, method="inverted_cdf")
-        noise = 4 / effective_events(weights) ** 0.5
-        effects, limits = {}, {}
-        for index, name in enumerate(_SHAPES):
-            residual = shapes[index] - _extended(charge, self.charges, self.medians[index])
-            spread = np.interp(charge, self.charges, self.spreads[index])
-            effects[name] = float(median(residual / spread))
-            limits[name] = self._tolerated(index, charge, spread, weights) + _SLACK + noise
-            if abs(effects[name]) > limits[name]:
-                differences.append(
-                    f"at equal charge the {name} is {np.exp(median(residual)):.2f} times that expected "
-                    f"({effects[name]:+.1f} standard deviations, where {limits[name]:.1f} would pass)"
-                )
-        return Comparison(effects, limits, differences)
+        def at_charges(rows: np.ndarray | list[list[float]]) -> np.ndarray:
+            return np.array([np.interp(charge, self.charges, row) for row in rows])
 
-    def _tolerated(self, index: int, charge: np.ndarray, spread: np.ndarray, weights: np.ndarray) -> float:
-        """The effect, at these charges, of changing gain and pressure together."""
-        worst: dict[str, float] = {}
-        for name, medians in self.varied_medians.items():
-            shift = np.interp(charge, self.charges, np.subtract(medians[index], self.medians[index]))
-            cause = name.rstrip("+-")
-            worst[cause] = max(worst.get(cause, 0.0), abs(float(np.average(shift / spread, weights=weights))))
-        return sum(worst.values()) if worst else _UNKNOWN_DRIFT
+        return _Residuals(
+            charge,
+            shapes - [_extended(charge, self.charges, row) for row in self.medians],
+            at_charges(self.spreads),
+            {name: at_charges(np.subtract(rows, self.medians)) for name, rows in self.varied_medians.items()},
+        )
+
+
+def _together(drifts: Mapping[str, float]) -> float:
+    """The effect of changing gain and pressure at once, each in its worse direction."""
+    causes = {name.rstrip("+-") for name in drifts}
+    return sum(
+        max(size for name, size in drifts.items() if name.startswith(cause)) for cause in sorted(causes)
+    )
+
+
+def _thinned(events: Events) -> Events:
+    stride = len(events["pha"]) // _LARGEST_SAMPLE + 1
+    return {name: events[name][::stride] for name in SHAPE_COLUMNS}
 
 
 def _charge(events: Events) -> np.ndarray:

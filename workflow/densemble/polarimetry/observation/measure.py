@@ -133,7 +133,11 @@ def _by_simulation(
     notes: list[str],
 ) -> _Calibrated:
     screen = partial(
-        screening.screen, domain=calibration.domain, refusal=screening.UNLIKE_SIMULATION, notes=notes
+        screening.screen,
+        domain=calibration.domain,
+        refusal=screening.UNLIKE_SIMULATION,
+        notes=notes,
+        gain_known=bool(analysis.level2),
     )
     band = _band(analysis, False)
     exposures = [screen(e, band).in_band((0, HIGHEST_MEASURED)) for e in exposures]

@@ -32,11 +32,17 @@ def screen(
     domain: Domain,
     refusal: str,
     notes: list[str],
+    gain_known: bool = False,
 ) -> Exposure:
     """Drop stray tracks, and refuse an exposure whose selected tracks are outside the domain."""
     events = exposure.events
-    selected = (within(events["energy"], *band) | ~events["answered"]) & (events["factor"] > 0)
-    comparison = domain.compare(take({name: events[name] for name in SHAPE_COLUMNS}, selected))
+    source = events["factor"] > 0
+    selected = (within(events["energy"], *band) | ~events["answered"]) & source
+    shapes = {name: events[name] for name in SHAPE_COLUMNS}
+    comparison = domain.compare(take(shapes, selected))
+    if not gain_known:
+        # Before the cut on energy, which keeps tracks whose charge is high by chance.
+        comparison += domain.compare_roundness(take(shapes, source))
     if comparison.differences:
         raise InputError(f"{exposure.path}: " + refusal.format("; ".join(comparison.differences)))
     stray = domain.strays(events) | ~events["answered"]
@@ -65,4 +71,7 @@ def check_faintness(
         )
         raise InputError(f"{exposures[0].path}: " + UNLIKE_SIMULATION.format(difference))
     if doubt > _MOST_GAIN_DOUBT / 2:
-        notes.append(f"The gain's allowed drift alone changes this degree by {doubt:.0%} of itself.")
+        notes.append(
+            f"The gain's allowed drift alone changes this degree by {doubt:.0%} of itself, and tracks this "
+            "faint cannot show a larger one. Level 2's energies or polarized files remove the doubt."
+        )
