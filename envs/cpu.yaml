@@ -20,7 +20,6 @@ dependencies:
   - safetensors>=0.5
   - scipy>=1.14
   - tabulate>=0.9
-  - threadpoolctl>=3.5
   - tqdm>=4.66
   - uproot>=5
   - xraydb>=4.5

@@ -17,6 +17,5 @@ dependencies:
   - pyyaml>=6
   - safetensors>=0.5
   - scipy>=1.14
-  - threadpoolctl>=3.5
   - tqdm>=4.66
   - xraydb>=4.5

@@ -63,6 +63,23 @@ def test_jobs_that_start_together_compile_once_and_outside_the_package(tmp_path)
     assert not list(PACKAGE.rglob("*.nbc"))
 
 
+def test_compiled_loops_run_in_a_forked_worker():
+    code = (
+        "import multiprocessing, numpy as np; from densemble.tracks.ragged import gather\n"
+        "def work(size): return gather(np.arange(size), np.array([1]), np.array([0, 2])).tolist()\n"
+        "with multiprocessing.get_context('fork').Pool(1) as pool: print(pool.apply(work, [5]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 2]\n"
+
+
+def test_an_unusable_cache_names_the_way_on(tmp_path):
+    (tmp_path / "home").touch()
+    command = [sys.executable, "-m", "densemble", "reconstruct", "--help"]
+    environment = os.environ | {"DENSEMBLE_CACHE": str(tmp_path / "home" / "cache")}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 2 and "name a folder in DENSEMBLE_CACHE" in done.stderr
+
+
 def test_links_in_the_docs_lead_somewhere():
     broken = []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:

@@ -50,6 +50,19 @@ def test_a_bad_setting_is_refused_by_its_key(values, message):
         load_study(values=values)
 
 
+def test_a_faulty_entry_is_the_only_fault_named():
+    with pytest.raises(InputError) as caught:
+        load_study(values={"training_set": {"files": {"training": ["gone.fits"], "validation": [__file__]}}})
+    assert "gone.fits" in str(caught.value) and "at least" not in str(caught.value)
+
+
+def test_a_dotted_key_on_the_command_line(tmp_path):
+    words = ("run", "--preset", "smoke", "--dry-run", "--config", "bootstrap.replicates=1", "seed=2")
+    assert "bootstrap.replicates: Input should be greater" in finish(
+        start(tmp_path, "densemble", *words), code=2
+    )
+
+
 def test_the_command_refuses_before_any_job(tmp_path):
     (tmp_path / "mine.yaml").write_text("bootstrap:\n  replicats: 5\n")
     output = finish(start(tmp_path, "densemble", "run", "mine.yaml", "--preset", "smoke"), code=2)

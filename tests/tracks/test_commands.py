@@ -140,18 +140,12 @@ def test_a_shards_name_decides_its_events(tmp_path):
     assert job("b")["b"] == both["b"] != both["a"]
 
 
-def test_importing_splits_a_file_and_needs_its_truth(simulated, tmp_path):
-    def job(path, **span):
-        import_tracks.run(
-            import_tracks.Job(shards=[{"tracks": path, "output": tmp_path / "a.parquet", **span}])
-        )
+def test_importing_keeps_a_file_whole_and_needs_its_truth(simulated, tmp_path):
+    def job(path):
+        import_tracks.run(import_tracks.Job(tracks=path, output=tmp_path / "a.parquet"))
         return read_tracks(tmp_path / "a.parquet")
 
-    np.testing.assert_equal(
-        vars(job(simulated, start=7, stop=19)), vars(read_tracks(simulated).take(slice(7, 19)))
-    )
-    with pytest.raises(InputError, match="it has 40"):
-        job(simulated, start=30, stop=41)
+    np.testing.assert_equal(vars(job(simulated)), vars(read_tracks(simulated)))
     write_tracks(tmp_path / "real.fits", [from_pixels([(1, 2, 3)])], {})
     with pytest.raises(InputError, match="MONTE_CARLO"):
         job(tmp_path / "real.fits")

@@ -1,5 +1,6 @@
-"""What the commands share: the --json switch and the types of their files."""
+"""What the commands share: the --json switch, the types of their files, and lists of names."""
 
+import csv
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,3 +22,8 @@ def report(result: Mapping[str, Any], summary: str, as_json: bool) -> None:
 
 def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value.tolist()
+
+
+def listed(text: str | None) -> list[str]:
+    """The words of A,B. As in a CSV file, double quotes keep a comma within a word."""
+    return [word.strip() for word in next(csv.reader([text or ""], skipinitialspace=True), [])]

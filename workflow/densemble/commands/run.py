@@ -1,6 +1,7 @@
 """`densemble run`: the installed workflow, in any folder."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,8 +25,18 @@ def snakemake_command(
         *("--profile", str(bundled) if bundled.is_dir() and not Path(profile).is_dir() else profile),
         # An option with one value comes last, so that a target in `options` is not taken for a file.
         *("--directory", "."),
-        *options,
+        *map(_nested, options),
     ]
+
+
+def _nested(word: str) -> str:
+    """Snakemake's --config takes training={steps: 5}, and not the training.steps=5 that people type."""
+    if not (match := re.fullmatch(r"(\w+)\.([\w.-]+)=(.*)", word)):
+        return word
+    top, inner, value = match.groups()
+    for key in reversed(inner.split(".")):
+        value = f"{{{key}: {value}}}"
+    return f"{top}={value}"
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

@@ -123,7 +123,7 @@ def _point_fits(weighting: Weighting, scan: LambdaScan) -> dict[str, Estimator]:
 def _notes(model: Model, sample: Sample, weighting: Weighting, scan: LambdaScan) -> Iterator[str]:
     if outside := np.count_nonzero(~in_range(model, sample.values)):
         yield f"weighted and unweighted: {outside:,} point predictions lie outside the range and are left out"
-    if failed := sorted(set(weighting.lambdas) - set(scan.lambdas)):
+    if weighting.by == "sigma" and (failed := sorted(set(weighting.lambdas) - set(scan.lambdas))):
         yield f"weighted: the fit fails at λ = {', '.join(f'{exponent:g}' for exponent in failed)}"
     if weighting.by == "sigma" and len(scan.lambdas) > 1 and scan.best == max(weighting.lambdas):
         yield "weighted: the best λ is the largest of weighting.lambdas"

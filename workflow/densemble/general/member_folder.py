@@ -33,9 +33,7 @@ def write_member(folder: Path, network: MemberNetwork) -> None:
 def load_member(folder: Path) -> MemberNetwork:
     """A member that is a user's own module runs that module's code."""
     path = folder / _DESCRIPTION_FILE
-    stamp = json.loads(path.read_bytes())
-    MEMBER.check(stamp, path)
-    description = _Description.parse(stamp["description"], str(path))
+    description = _Description.parse(MEMBER.read(path)["description"], str(path))
     network = MemberNetwork(description.member, description.shape, description.prior)
     load_model(network, folder / _WEIGHTS_FILE)
     return network.eval()

@@ -8,6 +8,7 @@ import numpy as np
 
 from densemble.storage.markdown import NO_VALUE, markdown_table, markdown_text
 from densemble.storage.parquet import Columns
+from densemble.storage.rounding import rounded, with_error
 
 
 def failed_closure(columns: Columns) -> str:
@@ -50,19 +51,9 @@ def _cells(row: Mapping[str, Any]) -> list[str]:
     return [
         row["method"] + (f", λ = {row['lambda']:g}" if tuned else ""),
         markdown_text(row["parameter"]),
-        _measured(row["value"], row["error"]),
-        _rounded(row["total_error"], row["total_error"]),
-        _measured(row["closure_bias"], row["closure_error"]),
+        with_error(row["value"], row["error"]),
+        rounded(row["total_error"], row["total_error"]),
+        with_error(row["closure_bias"], row["closure_error"]),
         "yes" if row["closes"] else "**no**",
-        NO_VALUE if math.isnan(row["truth"]) else f"{row['truth']:g}",
+        NO_VALUE if math.isnan(row["truth"]) else f"{row['truth']:.10g}",
     ]
-
-
-def _measured(value: float, error: float) -> str:
-    return f"{_rounded(value, error)} ± {_rounded(error, error)}"
-
-
-def _rounded(value: float, error: float) -> str:
-    """To the second digit of its error."""
-    digits = 1 - math.floor(math.log10(error)) if error > 0 else -1
-    return f"{value:.{digits}f}" if 0 <= digits <= 9 else f"{value:.8g}"

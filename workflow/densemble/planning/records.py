@@ -50,10 +50,9 @@ class Record:
     @classmethod
     def load(cls, path: Path) -> Self | None:
         try:
-            saved = json.loads(path.read_bytes())
+            saved = RECORDS.read(path)
         except FileNotFoundError:
             return None
-        RECORDS.check(saved, path)
         saved["inputs"] = [Content(*content) for content in saved["inputs"]]
         saved["attempts"] = [Attempt(**attempt) for attempt in saved["attempts"]]
         return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved})

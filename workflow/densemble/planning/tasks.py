@@ -137,8 +137,7 @@ class Plan:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        saved = json.loads(path.read_bytes())
-        PLANS.check(saved, path)
+        saved = PLANS.read(path)
         tasks = {key: Task(**task | {"cost": Cost(**task["cost"])}) for key, task in saved["tasks"].items()}
         return cls(saved["study"], saved["folder"], tasks, saved["targets"], saved["due"])
 

@@ -19,13 +19,11 @@ from densemble.polarimetry.networks.interface import ADC_PER_KEV, LENGTH_UNIT, T
 from densemble.polarimetry.networks.views import ON_DOUBLED, ON_VECTORS, charge_centres
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.statistics.seeds import named_seed
-from densemble.tracks.batch import Tracks, concatenate
+from densemble.tracks.batch import TRUTH, Tracks, concatenate
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.gas_cell import in_gas
 from densemble.tracks.lattice import PITCH
 from densemble.tracks.parquet import block_sizes, read_block
-
-_TRUTH = ("true_phi", "true_energy", "true_x", "true_y", "true_z")
 
 
 @dataclass(frozen=True)
@@ -50,11 +48,11 @@ class LabelledTracks:
 
     def _clusters(self, path: Path, index: int) -> Tracks:
         clusters = main_clusters(read_block(path, index), self.thresholds.cluster)
-        if missing := [name for name in _TRUTH if name not in clusters.events]:
+        if missing := [name for name in TRUTH if name not in clusters.events]:
             raise InputError(
                 f"{path}: no {', '.join(missing)}; training needs simulated tracks with their truth"
             )
-        truth = {name: clusters.events[name] for name in _TRUTH}
+        truth = {name: clusters.events[name] for name in TRUTH}
         # Energies are learnt on the nominal gain's scale, since one track cannot reveal the gain.
         truth["true_energy"] = truth["true_energy"] * clusters.events.get("true_gain", 1)
         usable = (

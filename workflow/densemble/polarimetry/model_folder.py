@@ -77,12 +77,7 @@ def _read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION_FILE
     if not path.is_file():
         raise InputError(f"{folder}: not a model, for it has no {DESCRIPTION_FILE}; name a folder that has")
-    try:
-        stamp = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path}: not valid JSON ({error}); copy the whole folder again") from None
-    MODEL.check(stamp if isinstance(stamp, Mapping) else {}, path)
-    description = Description.parse(stamp.get("description"), str(path))
+    description = Description.parse(MODEL.read(path).get("description"), str(path))
     if description.feature_version != FEATURE_VERSION:
         raise InputError(
             f"{path}: its networks take inputs that this densemble does not make; upgrade to use it"

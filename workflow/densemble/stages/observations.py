@@ -1,6 +1,5 @@
 """One table of every observation's polarization. Without a detection, a row has a limit and no degree."""
 
-import json
 from pathlib import Path
 
 from densemble.polarimetry.observation.result import MEASUREMENTS
@@ -17,9 +16,7 @@ class Job(Settings):
 
 
 def run(job: Job) -> None:
-    results = [json.loads(path.read_bytes()) for path in job.results.values()]
-    for result, path in zip(results, job.results.values(), strict=True):
-        MEASUREMENTS.check(result, path)
+    results = [MEASUREMENTS.read(path) for path in job.results.values()]
     columns = {
         "observation": list(job.results),
         **{key: [result[key] if result["detected"] else None for result in results] for key in _IF_DETECTED},

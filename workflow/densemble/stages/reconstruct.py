@@ -1,5 +1,6 @@
 """Reconstruct one track file with a model, as `densemble reconstruct` does."""
 
+import logging
 from pathlib import Path
 
 from densemble.ensemble.devices import DeviceName
@@ -17,4 +18,7 @@ class Job(Settings):
 
 
 def run(job: Job) -> None:
-    reconstruct_file(job.tracks, job.output, load_model(job.model, job.device))
+    done = reconstruct_file(job.tracks, job.output, load_model(job.model, job.device))
+    if done.unlike_training:
+        differences = "; ".join(done.unlike_training)
+        logging.getLogger(__name__).warning("%s is unlike the model's tracks: %s", job.tracks, differences)

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from densemble.digest import code_digest
 from densemble.ensemble.checkpoints import Checkpoint, stamp_of_run
 from densemble.ensemble.devices import DeviceName, choose_device
-from densemble.ensemble.history import HISTORY, HISTORY_FILE
+from densemble.ensemble.history import write_history
 from densemble.ensemble.supervision import Supervision
 from densemble.polarimetry.member_settings import MemberSettings
 from densemble.polarimetry.member_training import LabelledTracks, train_member
@@ -16,7 +16,7 @@ from densemble.polarimetry.thresholds import Thresholds
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_seed
 from densemble.storage.atomic import atomic_folder
-from densemble.storage.parquet import read_stamp, write_columns
+from densemble.storage.parquet import read_stamp
 
 
 class Job(Settings):
@@ -62,8 +62,5 @@ def run(job: Job) -> None:
     )
     with atomic_folder(job.output) as folder:
         write_model(folder, Description(thresholds=job.thresholds, members=(member,)), [network.state_dict()])
-        history = {key: [row[key] for row in trained.history] for key in trained.best}
-        write_columns(
-            folder / HISTORY_FILE, history, HISTORY, {"member": job.name, "seed": job.seed, "code": code}
-        )
+        write_history(folder, trained.history, {"member": job.name, "seed": job.seed, "code": code})
     job.checkpoint.unlink()

@@ -87,13 +87,16 @@ def term_values(terms: Sequence[Term], angles: np.ndarray) -> np.ndarray:
 
 
 def in_radians(angles: np.ndarray, degrees: bool, what: str, switch: str) -> np.ndarray:
-    """Convert angles, refusing those whose range shows that they are in the other unit."""
+    """Convert angles. `switch` is how the user says that they are in degrees."""
+    mend = f"leave out {switch}" if degrees else f"say so with {switch}, or reduce radians to one turn"
+    check_angle_unit(angles, degrees, what, mend)
+    return np.radians(angles) if degrees else angles
+
+
+def check_angle_unit(angles: np.ndarray, degrees: bool, what: str, mend: str) -> None:
+    """Refuse angles whose range shows that they are in the other unit."""
     reach = max(-angles.min(initial=0), angles.max(initial=0))
     if not degrees and reach > _MOST_RADIANS:
-        raise InputError(
-            f"{what} reaches {reach:g}, which looks like degrees; say so with {switch}, "
-            "or reduce radians to one turn"
-        )
+        raise InputError(f"{what} reaches {reach:g}, which looks like degrees; {mend}")
     if degrees and len(angles) >= 20 and 1.5 < reach < 2 * np.pi + 0.01:
-        raise InputError(f"{what} reaches only {reach:g}, which looks like radians; leave out {switch}")
-    return np.radians(angles) if degrees else angles
+        raise InputError(f"{what} reaches only {reach:g}, which looks like radians; {mend}")

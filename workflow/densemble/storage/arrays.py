@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from densemble.errors import InputError
+from densemble.storage.columns import matching
 from densemble.storage.parquet import Columns, open_parquet
 
 
@@ -64,10 +65,10 @@ def open_arrays(source: Path | Mapping[str, Path], names: Sequence[str], scratch
 
 
 def _find(name: str, present: Sequence[str], source: object) -> str:
-    matches = [name] if name in present else [own for own in present if own.casefold() == name.casefold()]
+    matches = matching(present, name)
     if len(matches) != 1:
         raise InputError(f"{source}: no array or column {name!r} among {', '.join(map(repr, present[:30]))}")
-    return matches[0]
+    return present[matches[0]]
 
 
 def _unpack(path: Path, names: Sequence[str], folder: Path) -> dict[str, Path]:

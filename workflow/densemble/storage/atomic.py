@@ -13,8 +13,7 @@ from densemble.errors import InputError
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a unique name beside `path`, with the same ending; what is written there takes its place."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    partial = _partial_name(path)
     try:
         yield partial
         _flush(partial)
@@ -26,8 +25,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder beside `path`, which takes its place, and that of all it held, once filled."""
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
-    partial.mkdir(parents=True)
+    partial = _partial_name(path)
+    partial.mkdir()
     try:
         yield partial
         for file in partial.rglob("*"):
@@ -46,6 +45,14 @@ def write_text(path: Path, text: str) -> None:
 def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:
     if output and output.exists() and any(path and output.samefile(path) for path in inputs):
         raise InputError(f"{output}: the output would replace an input; choose another name")
+
+
+def _partial_name(path: Path) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise InputError(f"{path}: {error.filename} is a file, not a folder; choose another name") from None
+    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
 
 
 def _flush(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Rows of a table that is held as a dictionary of arrays."""
+"""Rows and names of a table that is held as a dictionary of arrays."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,3 +18,9 @@ def join(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
         return dict(parts[0])
     names = [name for name in parts[0] if all(name in part for part in parts)]
     return {name: np.concatenate([part[name] for part in parts]) for name in names}
+
+
+def matching(names: Sequence[str], wanted: str) -> list[int]:
+    """The places of the names that are exactly the wanted one or, failing that, differ only in case."""
+    exact = [index for index, name in enumerate(names) if name == wanted]
+    return exact or [index for index, name in enumerate(names) if name.casefold() == wanted.casefold()]

@@ -18,6 +18,8 @@ from densemble.errors import InputError
 from densemble.storage.numerals import MISSING, evident_marks, parse_numbers, possible_marks
 
 _SAMPLE_ROWS = 300
+# The csv module leaves the quotes of a cell that starts with a space.
+_QUOTED = re.compile(r'^"(.*)"$')
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|somme|suma|gesamt|mean|average)\W*", re.I)
 
 
@@ -89,7 +91,7 @@ class Delimited:
         reader = csv.reader(lines, delimiter=separator)
         try:
             for cells in reader:
-                row = _Row(reader.line_num, [cell.strip().strip('"') for cell in cells])
+                row = _Row(reader.line_num, [_QUOTED.sub(r"\1", cell.strip()) for cell in cells])
                 if row.width or cells == [""]:
                     yield row
         except csv.Error:

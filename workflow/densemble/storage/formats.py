@@ -1,5 +1,6 @@
 """The stamp on everything that densemble stores: what it is, in which version, and what made it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,17 @@ class Format:
 
     def stamp(self, provenance: Mapping[str, Any]) -> dict[str, Any]:
         return {**provenance, "kind": self.kind, "format_version": self.version, "densemble": __version__}
+
+    def read(self, path: Path) -> dict[str, Any]:
+        """A JSON file that holds a stamp of this kind."""
+        try:
+            stamp = dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"{path}: truncated, damaged or not valid JSON ({error}); copy or make it again"
+            ) from None
+        self.check(stamp, path)
+        return stamp
 
     def check(self, stamp: Mapping[str, Any], path: Path) -> None:
         kind = stamp.get("kind")

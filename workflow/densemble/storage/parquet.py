@@ -28,6 +28,7 @@ def table_writer(
     **parquet_options: Any,
 ) -> Iterator[Callable[[Mapping[str, Any]], None]]:
     """Yield a function that appends columns as one row group. Call it at least once, if only with no rows."""
+    _refuse_other_kind(path, form)
     stamp = {_KEY: json.dumps(form.stamp({**provenance, "units": dict(units or {})}))}
     options = {"compression": "zstd", "use_dictionary": False, "write_page_checksum": True, **parquet_options}
     with atomic_path(path) as partial, ExitStack() as stack:
@@ -40,6 +41,16 @@ def table_writer(
             writer.write_table(table)
 
         yield append
+
+
+def _refuse_other_kind(path: Path, form: Format) -> None:
+    """Tracks and their events are often named alike, and a slip must not cost the tracks."""
+    try:
+        kind = read_stamp(path).get("kind", form.kind)
+    except (InputError, OSError):
+        return
+    if kind != form.kind:
+        raise InputError(f"{path}: holds {kind}, which {form.kind} would replace; choose another name")
 
 
 def write_columns(
@@ -78,6 +89,11 @@ def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetF
 def _footer(path: Path, version: tuple[int, ...]) -> pq.FileMetaData:
     """It lists every row group, so parsing it anew for each would take quadratic time."""
     return pq.read_metadata(path)
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
 
 
 def stamp_of(file: pq.ParquetFile) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from densemble.errors import InputError
 from densemble.storage.atomic import atomic_path
+from densemble.storage.columns import matching
 from densemble.storage.delimited import Delimited
 from densemble.storage.formats import Format
 from densemble.storage.numerals import NumeralError, parse_numbers, without_gaps
@@ -22,6 +23,8 @@ from densemble.storage.parquet import open_parquet, stamp_of, write_columns
 TABLE = Format("tables", 1)
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^(\s*([=@]|[-+].*[^\d.])|[\t\r])"
+_EVENT_KINDS = ("events", "predictions")
+_EVENT_COLUMNS = ("flag", "phi_first", "phi_moments", "weight_moments")
 _MISSING = "the value is missing; fill it in or delete the row"
 
 
@@ -69,7 +72,7 @@ class _Root(_Typed):
         try:
             import uproot
         except ImportError:
-            raise InputError(f"{self._path}: ROOT files need uproot: pip install 'densemble[root]'") from None
+            raise InputError(f"{self._path}: ROOT files need uproot: pip install uproot") from None
         with self._path.open("rb") as stream:
             try:
                 yield uproot.open(stream)
@@ -88,14 +91,14 @@ class Table:
 
     def __init__(self, path: Path, source: Delimited | _Parquet | _Root) -> None:
         self.path, self._source = path, source
-        self.names: list[str] = [name.strip() for name in source.names]
+        self.names: list[str] = [_unescaped(name.strip()) for name in source.names]
         self.stamp: dict[str, Any] = source.stamp if isinstance(source, _Parquet) else {}
 
     def __len__(self) -> int:
         return self._source.rows
 
     def has(self, name: str) -> bool:
-        return bool(self._matches(name))
+        return bool(matching(self.names, name.strip()))
 
     def numbers(self, name: str, missing: bool = False) -> np.ndarray:
         """A column as finite float64; true and false are 1 and 0. With `missing`, gaps are NaN."""
@@ -139,6 +142,15 @@ class Table:
             self.refuse(name, int((values == "").argmax()), _MISSING)
         return values
 
+    @property
+    def holds_events(self) -> bool:
+        """Reconstructed events, also when saved as CSV, which keeps their columns but not their stamp."""
+        return self.stamp.get("kind") in _EVENT_KINDS or all(map(self.has, _EVENT_COLUMNS))
+
+    def unflagged(self) -> np.ndarray:
+        """False for an event that could not be reconstructed, whose row holds only placeholders."""
+        return self.numbers("flag") == 0 if self.holds_events else np.ones(len(self), bool)
+
     def require(self, name: str, good: np.ndarray, cause: str) -> None:
         """Refuse the first row that is not `good`. The message gives its value, followed by `cause`."""
         if not good.all():
@@ -150,13 +162,8 @@ class Table:
         """Raise an InputError about a row, counted from 0 here and from 1 in the message."""
         raise InputError(f"{self.path}, column {name!r}, {self._source.place(row)}: {cause}") from None
 
-    def _matches(self, name: str) -> list[int]:
-        name = name.strip()
-        exact = [index for index, own in enumerate(self.names) if own == name]
-        return exact or [index for index, own in enumerate(self.names) if own.casefold() == name.casefold()]
-
     def _column(self, name: str) -> pa.Array:
-        matches = self._matches(name)
+        matches = matching(self.names, name.strip())
         if len(matches) > 1:
             found = " and ".join(f"{self.names[index]!r} (column {index + 1})" for index in matches)
             raise InputError(f"{self.path}: the name {name!r} is ambiguous between {found}; rename one")
@@ -198,13 +205,13 @@ def check_table_name(path: Path) -> None:
 
 
 def write_table(
-    path: Path,
+    path: Path | str,
     columns: Mapping[str, Any],
     provenance: Mapping[str, Any] | None = None,
     units: Mapping[str, str] | None = None,
 ) -> None:
     """Write Parquet, CSV or TSV according to the name's ending. Only Parquet keeps provenance and units."""
-    check_table_name(path)
+    check_table_name(path := Path(path))
     arrays = {name: _arrow(values) for name, values in columns.items()}
     if path.suffix.lower() == ".parquet":
         write_columns(path, arrays, TABLE, provenance or {}, units)
@@ -229,6 +236,11 @@ def _arrow(values: Any) -> pa.Array:
         )
     array = pa.array(values, from_pandas=True)
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def _unescaped(name: str) -> str:
+    """Without the apostrophe that `write_table` puts before a name such as -t."""
+    return name[1:] if name.startswith("'") and re.match(_FORMULA, name[1:]) else name
 
 
 def _inert(column: pa.Array) -> pa.Array:

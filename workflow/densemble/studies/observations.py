@@ -11,9 +11,9 @@ from densemble.digest import PACKAGE
 from densemble.errors import InputError
 from densemble.planning.study import ExistingFile, StudySettings, check_unique, file_name
 from densemble.planning.tasks import Cost, Plan, Task, task
+from densemble.polarimetry.model_folder import BUNDLED
 from densemble.polarimetry.observation.observation_table import Observation, read_observations
 
-_BUNDLED = PACKAGE / "polarimetry" / "bundled"
 _PAGE_TEMPLATE = PACKAGE / "plots" / "page.html"
 # Cautious, and for the densest files: Parquet takes about 100 bytes a track, and Level 1 ten times that.
 _BYTES_PER_MINUTE, _BYTES_PER_MB_OF_MEMORY = 3e7, 4e5
@@ -50,7 +50,7 @@ class Study(StudySettings):
         files, analysis, name = observation.files, observation.analysis, file_name(observation.name)
         size = sum(path.stat().st_size for path in files)
         cost = Cost(memory_mb=2000 + size / _BYTES_PER_MB_OF_MEMORY)
-        model = [] if analysis.model or analysis.modulation else [_BUNDLED]
+        model = [] if analysis.model or analysis.modulation else [BUNDLED]
         if not analysis.modulation:
             for path in (*files, *analysis.unpolarized, *(beam.path for beam in analysis.polarized)):
                 yield self._reconstruction(path, analysis.model)
@@ -83,7 +83,7 @@ class Study(StudySettings):
         cost = Cost(5 + path.stat().st_size / _BYTES_PER_MINUTE, 3500, self.reconstruction_threads, self.gpus)
         job = {"tracks": path, "output": self._events(path), "model": model}
         return task(
-            "reconstruct", _label(path), job, [self._events(path)], cost, watched=[] if model else [_BUNDLED]
+            "reconstruct", _label(path), job, [self._events(path)], cost, watched=[] if model else [BUNDLED]
         )
 
     def _events(self, path: Path) -> Path:

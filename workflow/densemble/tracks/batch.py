@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 WINDOW = ("min_column", "max_column", "min_row", "max_row")
+# What training needs of a simulation.
+TRUTH = ("true_phi", "true_energy", "true_x", "true_y", "true_z")
 
 
 @dataclass(frozen=True)

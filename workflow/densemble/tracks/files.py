@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from densemble.errors import InputError
+from densemble.storage.parquet import is_parquet
 from densemble.tracks.batch import Tracks, concatenate, offsets_of
 from densemble.tracks.info import TrackInfo
 from densemble.tracks.parquet import BLOCK, block_sizes, parquet_info, read_block, write_parquet
@@ -18,7 +19,7 @@ _FITS_ENDINGS = (".fits", ".fit", ".fits.gz", ".fit.gz")
 def track_info(path: Path | str) -> TrackInfo:
     """What a file says about its tracks. A file that holds none, or is truncated, raises an InputError."""
     path = Path(path)
-    if _is_parquet(path):
+    if is_parquet(path):
         return parquet_info(path)
     # FITS code is imported on demand: machines that only train or predict need no astropy.
     from densemble.tracks.level1.reader import level1_info
@@ -34,7 +35,7 @@ def track_chunks(
     Iterating does the serial work; threads may call the functions. There is always at least one.
     """
     path = Path(path)
-    if _is_parquet(path):
+    if is_parquet(path):
         return _parquet_chunks(path, events, start, stop)
     from densemble.tracks.level1.reader import level1_chunks
 
@@ -72,11 +73,6 @@ def write_tracks(path: Path | str, chunks: Iterable[Tracks], provenance: Mapping
         write_level1(path, chunks, provenance)
     else:
         raise InputError(f"{path}: a track file's name must end in .parquet, .fits or .fits.gz")
-
-
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
 
 
 def _parquet_chunks(path: Path, events: int, start: int, stop: int | None) -> Iterator[Callable[[], Tracks]]:

@@ -4,6 +4,7 @@ Astropy parses the headers. Its own table reader would hold a whole gzipped tabl
 """
 
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -164,6 +165,11 @@ def read_layout(path: Path) -> Layout:
     return _read_layout(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
+def parse_header(blocks: bytes) -> fits.Header:
+    """A byte that FITS forbids, as in a target's accented name, becomes a question mark."""
+    return fits.Header.fromstring(re.sub(rb"[^ -~]", b"?", blocks))
+
+
 def _read_runs(
     stream: BinaryIO, starts: np.ndarray, sizes: np.ndarray, path: Path
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -230,7 +236,7 @@ def _read_header(stream: BinaryIO, block: bytes, path: Path) -> dict[str, Any]:
         raise damaged(path, "it ends within a header")
     header: dict[str, Any] = {}
     with _parsing(path):
-        for card in fits.Header.fromstring(b"".join(blocks)).cards:
+        for card in parse_header(b"".join(blocks)).cards:
             # Real files hold the odd malformed card. It matters only if it is one that shapes the data.
             try:
                 value = card.value

@@ -131,7 +131,7 @@ class Domain(Settings):
             if abs(effects[name]) > limits[name]:
                 differences.append(
                     f"at equal charge the {name} is {np.exp(sample.median(residual)):.2f} times that "
-                    f"expected ({effects[name]:+.1f} standard deviations, where {limits[name]:.1f} would pass)"
+                    f"expected ({effects[name]:+.2f} standard deviations; {limits[name]:.2f} would pass)"
                 )
         return Comparison(effects, limits, differences)
 

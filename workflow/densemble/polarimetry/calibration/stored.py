@@ -69,11 +69,7 @@ def read_domain(folder: Path, model_hash: str) -> Domain | None:
     path = folder / DOMAIN_FILE
     if not path.exists():
         return None
-    try:
-        stamp = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path}: truncated or damaged; copy the model's folder again ({error})") from None
-    DOMAIN.check(stamp, path)
+    stamp = DOMAIN.read(path)
     _check_model(stamp, model_hash, path)
     return Domain.parse(stamp["domain"], str(path))
 

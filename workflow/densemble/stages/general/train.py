@@ -5,7 +5,7 @@ from pathlib import Path
 from densemble.digest import code_digest, source_digest
 from densemble.ensemble.checkpoints import Checkpoint, stamp_of_run
 from densemble.ensemble.devices import DeviceName, choose_device
-from densemble.ensemble.history import HISTORY, HISTORY_FILE
+from densemble.ensemble.history import write_history
 from densemble.ensemble.supervision import Supervision
 from densemble.general.examples import ExampleFile
 from densemble.general.member_folder import write_member
@@ -15,7 +15,6 @@ from densemble.likelihood.prior import Prior
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_seed
 from densemble.storage.atomic import atomic_folder
-from densemble.storage.parquet import write_columns
 
 
 class Job(Settings):
@@ -48,8 +47,5 @@ def run(job: Job) -> None:
     )
     with atomic_folder(job.output) as folder:
         write_member(folder, network)
-        history = {key: [row[key] for row in trained.history] for key in trained.best}
-        write_columns(
-            folder / HISTORY_FILE, history, HISTORY, {"member": job.name, "seed": job.seed, "code": code}
-        )
+        write_history(folder, trained.history, {"member": job.name, "seed": job.seed, "code": code})
     job.checkpoint.unlink()

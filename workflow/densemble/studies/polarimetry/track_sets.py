@@ -57,7 +57,7 @@ def imported(study: PolarimetrySettings, name: str, pools: Settings) -> TrackSet
         for index, path in enumerate(paths):
             label, events = f"{name}-{pool}-{index:03d}", 1 + path.stat().st_size // _BYTES_PER_TRACK
             output = study.folder / "imported" / f"{label}.parquet"
-            job = {"shards": [{"tracks": path, "output": output}]}
+            job = {"tracks": path, "output": output}
             found.tasks.append(task("import_tracks", label, job, [output], tracks_cost(events)))
             found.files[pool].append(output)
             found.events[pool] += events

@@ -22,7 +22,7 @@ from densemble.tracks.simulation.source import draw_azimuths, draw_energies
 _TRANSFER_GAP = 0.775  # mm
 _DIFFUSION_PRESSURE = 800.0  # mbar
 _MM_PER_ROOT_MM = 1e-3 / 10**0.5  # one µm/√cm
-_NOMINAL_COUNTS_PER_PAIR = 190 / 2.3
+_NOMINAL_COUNTS_PER_PAIR = Detector().gain / Detector().electrons_per_count
 
 
 def simulate(
