@@ -8,6 +8,8 @@ import pytest
 
 from densemble.kde.density import ClaraKDE
 from densemble.kde.target import simulate_target
+from densemble.polarimetry.events import EVENTS
+from densemble.storage.parquet import write_columns
 
 
 @pytest.fixture
@@ -115,3 +117,30 @@ def test_the_commands_import_nothing_slow(table, words, unwanted):
     )
     imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert not ({"sklearn", "torch", "matplotlib", "casadi"} | unwanted) & {*imported.stderr.split()}
+
+
+def test_flagged_events_are_left_out(densemble, tmp_path):
+    rng = np.random.default_rng(0)
+    phi, flag = rng.uniform(-np.pi / 2, np.pi / 2, 1000), np.arange(1000) % 2
+    write_columns(tmp_path / "events.parquet", {"flag": flag, "phi": phi * (flag == 0)}, EVENTS, {})
+    moments = json.loads(
+        densemble("harmonics", tmp_path / "events.parquet", "--angle", "phi", "--json").stdout
+    )
+    assert moments["moments"]["cos(2phi)"]["value"] == pytest.approx(2 * np.cos(2 * phi[::2]).mean())
+    density = json.loads(densemble("kde", tmp_path / "events.parquet", "--columns", "phi", "--json").stdout)
+    assert density["events"] == 500 and density["bandwidth"][0] > 0.1
+
+
+def test_odd_names_of_columns_go_out_and_come_back(densemble, table):
+    pd.DataFrame({"-t": table["x"], 'a,b 5"': table["phi"]}).to_csv("odd.csv", index=False)
+    words = ("kde", "odd.csv", "--columns", '-t,"a,b 5"""', "--bandwidth", "0.1,1")
+    assert densemble(*words, "-o", "first.csv").exit_code == 0
+    assert densemble(*words, "--at", "first.csv", "-o", "second.csv").exit_code == 0
+    pd.testing.assert_frame_equal(pd.read_csv("first.csv"), pd.read_csv("second.csv"))
+
+
+def test_a_curve_at_one_place_far_from_zero(densemble, table):
+    table.assign(x=table["x"] + 1e6).to_csv("far.csv", index=False)
+    words = ("harmonics", "far.csv", "--angle", "phi", "--along", "x")
+    assert len(json.loads(densemble(*words, "--points", 1000000.1, "--json").stdout)["curve"]) == 1
+    assert "1000000.1 " in densemble(*words, "--points", "1000000.1,1000000.15").stdout

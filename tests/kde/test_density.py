@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from densemble.errors import InputError
-from densemble.kde import kernel
+from densemble.kde import expansions, kernel
 from densemble.kde.density import ClaraKDE
 
 KINDS = {
@@ -59,6 +60,37 @@ def by_definition(model, kinds, places):
         offsets = places[:, d, None, None] - np.array(images(kind, model.points_[:, d]))
         product = product * shape.pdf(offsets / widths[:, d]).sum(axis=1) / widths[:, d]
     return product @ model.weights_ / model.weights_.sum()
+
+
+@seeded
+@given(models(most_axes=2))
+def test_whole_nodes_give_the_exact_sum(case):
+    model, kinds, rng = case
+    places = rng.beta(0.6, 1.5, (3000, len(kinds)))
+    places[:1000] = places[:1000].round(1) + 1e-3
+    places = places.clip(0, 1)
+    with mock.patch.multiple(expansions, _FEWEST_POINTS=0, _FEWEST_PLACES=0):
+        found = model.density(places)[::50]
+    np.testing.assert_allclose(found, by_definition(model, kinds, places[::50]), rtol=1e-9, atol=1e-14)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2])
+def test_a_large_sample_far_from_zero_is_summed_exactly(dimensions):
+    points = 1e6 + np.random.default_rng(0).standard_t(3, (40_000, dimensions))
+    model = ClaraKDE(1.5).fit(points)
+    expected = by_definition(model, ["free"] * dimensions, points[::1000])
+    np.testing.assert_allclose(model.density(points)[::1000], expected, rtol=1e-9)
+
+
+def test_bandwidths_by_name():
+    model = ClaraKDE({"b": 2, "a": 1}).fit({"a": [0.0], "b": [0.0]})
+    assert model.bandwidth_.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("turn", "period"), [(360, 2 * np.pi), (2 * np.pi, 360)])
+def test_a_period_in_the_other_unit_is_refused(turn, period):
+    with pytest.raises(InputError, match="looks like"):
+        ClaraKDE(1, periodic={0: period}).fit(np.linspace(0, turn, 50))
 
 
 @seeded

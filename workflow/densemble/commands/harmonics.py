@@ -1,12 +1,13 @@
 """`densemble harmonics`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import click
 from tabulate import tabulate
 
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, listed, report
 from densemble.errors import InputError
 from densemble.kde.settings import HarmonicsSettings
 from densemble.storage.atomic import refuse_overwrite
@@ -51,8 +52,8 @@ def command(
         raise InputError(f"unexpected {more_terms[0]!r}; give one table, and terms after --terms")
     options["terms"] = (*options["terms"], *more_terms) or None
     for key in ("bins", "points", "luminosity"):
-        if options[key] and "," in options[key]:
-            options[key] = options[key].split(",")
+        if options[key] and not options[key].strip().isdecimal():
+            options[key] = listed(options[key])
     settings = HarmonicsSettings.parse(options, "harmonics")
     if output:
         check_table_name(output)
@@ -89,9 +90,14 @@ def _summary(result: dict[str, Any], along: str | None) -> str:
             [*(part[key] for key in places), round(part["effective_events"]), *cells(part)] for part in parts
         ]
         headers = [*places[:-1], f"mean {along}", "effective", *result["terms"]]
+        # Enough digits to tell the places apart, however far they lie from zero.
+        spanned = [part[places[0]] for part in parts]
+        digits = 3 + len(f"{max(map(abs, spanned)) / ((spanned[-1] - spanned[0]) or math.inf):.0f}")
         lines += [
             "",
-            tabulate([row + [None] * (len(headers) - len(row)) for row in rows], headers, floatfmt=".4g"),
+            tabulate(
+                [row + [None] * (len(headers) - len(row)) for row in rows], headers, floatfmt=f".{digits}g"
+            ),
         ]
         if result["bandwidth"]:
             lines.append(f"The kernel's half-width is {result['bandwidth']:.4g}; nearby rows are correlated.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, listed, report
 from densemble.errors import InputError
 from densemble.kde.settings import DensitySettings
 from densemble.storage.atomic import refuse_overwrite
@@ -38,7 +38,7 @@ def command(output: Path | None, plot: Path | None, as_json: bool, **options: An
     from densemble.kde.density_tables import density_result, density_table, fit_table
 
     for key in ("columns", "bandwidth", "local"):
-        options[key] = options[key] and [word.strip() for word in options[key].split(",")]
+        options[key] = options[key] and listed(options[key])
     options["periodic"] = _assignments(options["periodic"], "--periodic A=360")
     bounds = _assignments(options["bounds"], "--bounds B=0:1")
     options["bounds"] = {name: [limit or None for limit in text.split(":")] for name, text in bounds.items()}
@@ -63,7 +63,7 @@ def command(output: Path | None, plot: Path | None, as_json: bool, **options: An
 
 
 def _assignments(texts: tuple[str, ...], example: str) -> dict[str, str]:
-    parts = [word.rpartition("=") for text in texts for word in text.split(",")]
+    parts = [word.rpartition("=") for text in texts for word in listed(text)]
     values = {name.strip(): value.strip() for name, _, value in parts}
     if "" in values or len(values) < len(parts):
         raise InputError(f"cannot read {', '.join(texts)!r}; name each column once, as in {example}")

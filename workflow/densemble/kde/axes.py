@@ -1,7 +1,9 @@
 """Free, bounded and periodic axes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,3 +65,17 @@ class Axis:
                 mass += kernel.cdf((stop - shift - image) / half_width, gamma)
                 mass -= kernel.cdf((start - shift - image) / half_width, gamma)
         return mass
+
+
+class Shape(NamedTuple):
+    """For compiled loops: each axis's half-width, period, repeat and wall (infinite where it has none)."""
+
+    half_width: np.ndarray
+    period: np.ndarray
+    repeat: np.ndarray
+    wall: np.ndarray
+
+    @classmethod
+    def of(cls, axes: Sequence[Axis], half_width: np.ndarray) -> "Shape":
+        rows = [(axis.repeat if axis.periodic else math.inf, axis.repeat, axis.wall) for axis in axes]
+        return cls(np.array(half_width, dtype=float), *np.array(rows, dtype=float).T.copy())

@@ -19,7 +19,7 @@ from densemble.statistics.arrays import as_points, as_weights, finite
 from densemble.statistics.cells import Cells
 from densemble.statistics.estimator import Estimator
 from densemble.statistics.sums import WeightedSums, weighted_sums
-from densemble.statistics.terms import Term, parse_terms, term_values
+from densemble.statistics.terms import Term, check_angle_unit, parse_terms, term_values
 
 MAX_DIMENSIONS = 20
 MAX_LEAVES = 256
@@ -32,7 +32,7 @@ Box = Mapping[Any, tuple[float | None, float | None]]
 class ClaraKDE(Estimator):
     """An exact density estimate with the product kernel Π (1 − u²)^γ. Columns go by number or by name.
 
-    bandwidth: half-widths of the support: one, one for each axis, or a row of them for each leaf.
+    bandwidth: half-widths of the support: one, one for each axis (also by name), or a row for each leaf.
         None chooses them by held-out likelihood.
     periodic, bounds: a column's period; its walls, either of which may be None.
     splits: equal-count parts along each axis in turn. The points of each leaf get their own bandwidths.
@@ -45,7 +45,7 @@ class ClaraKDE(Estimator):
     `held_out_score_` and `ties_left_out_`.
     """
 
-    bandwidth: ArrayLike | None = None
+    bandwidth: ArrayLike | Mapping[Any, float] | None = None
     gamma: float = kernel.DEFAULT_GAMMA
     periodic: Mapping[Any, float] | None = None
     bounds: Box | None = None
@@ -202,6 +202,9 @@ class ClaraKDE(Estimator):
             d = self._index(column)
             if not 0 < period < math.inf:
                 raise InputError(f"the period of column {column!r} is {period}; it must be positive")
+            if (degrees := period in (180, 360)) or np.isclose(period, [math.pi, math.tau], atol=0.005).any():
+                mend = "give the period in the column's own unit, or reduce the column to one period"
+                check_angle_unit(points[:, d], degrees, f"column {column!r}", mend)
             low = -period / 2 if points[:, d].min() < 0 else 0.0
             axes[d] = Axis(axes[d].name, low, low + period, periodic=True)
         for column, limits in (self.bounds or {}).items():
@@ -219,7 +222,10 @@ class ClaraKDE(Estimator):
     def _make_cells(self) -> Cells:
         splits = self._per_axis(self.splits, "splits")
         if splits.min() < 1 or (splits % 1).any() or splits.prod() > MAX_LEAVES:
-            raise InputError(f"the splits must be whole numbers from 1 that make at most {MAX_LEAVES} leaves")
+            raise InputError(
+                f"the splits must be whole numbers from 1 that make at most {MAX_LEAVES} leaves "
+                "(a single number splits every axis)"
+            )
         cells = Cells(np.full(len(splits), -np.inf), np.full(len(splits), np.inf))
         for d in np.flatnonzero(splits > 1):
             cells = cells.split_evenly(int(d), int(splits[d]), self.points_)
@@ -243,7 +249,12 @@ class ClaraKDE(Estimator):
         self.held_out_score_, self.ties_left_out_ = choice.score, choice.ties_left_out
 
     def _take_bandwidths(self) -> None:
-        widths = finite(self.bandwidth, "bandwidth")  # type: ignore[arg-type]
+        given: Any = self.bandwidth
+        if isinstance(given, Mapping):
+            if len(given) != self.n_features_in_:
+                raise InputError("bandwidth: give one for each column")
+            given = [given[column] for column in sorted(given, key=self._index)]
+        widths = finite(given, "bandwidth")
         if widths.shape != (len(self.cells_), self.n_features_in_):
             widths = np.tile(self._per_axis(widths, "bandwidth"), (len(self.cells_), 1))
         for axis, column in zip(self.axes_, widths.T, strict=True):

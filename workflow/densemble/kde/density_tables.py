@@ -8,6 +8,7 @@ from densemble.errors import InputError
 from densemble.kde.density import ClaraKDE
 from densemble.kde.settings import DensitySettings
 from densemble.statistics.sums import effective_events
+from densemble.storage.columns import take
 from densemble.storage.naming import naming
 from densemble.storage.tables import read_table
 
@@ -16,17 +17,18 @@ def fit_table(settings: DensitySettings) -> ClaraKDE:
     table = read_table(settings.table, settings.tree)
     columns = {name: table.numbers(name) for name in settings.columns}
     weights = table.weights(settings.weight_column) if settings.weight_column else None
+    kept = table.unflagged()
     periodic, bounds = _by_column(settings.periodic, settings), _by_column(settings.bounds, settings)
     for name, (low, high) in bounds.items():
         clipped = np.clip(columns[name], low, high)
         if low is None or high is None or low < high:
             table.require(
-                name, clipped == columns[name], "is beyond the bounds; widen them or delete the row"
+                name, (clipped == columns[name]) | ~kept, "is beyond the bounds; widen them or delete the row"
             )
     model = ClaraKDE(settings.bandwidth, settings.gamma, periodic, bounds, settings.local)
     model.set_params(folds=settings.folds, optimizer=settings.optimizer, random_state=settings.seed)
     with naming(settings.table):
-        return model.fit(columns, sample_weight=weights)
+        return model.fit(take(columns, kept), sample_weight=None if weights is None else weights[kept])
 
 
 def _by_column(given: dict[str, Any], settings: DensitySettings) -> dict[str, Any]:

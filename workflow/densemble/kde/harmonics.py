@@ -15,7 +15,7 @@ from densemble.kde.curves import checked_count, curve_bandwidth, curve_points, i
 from densemble.statistics.arrays import as_column, as_points, as_weights
 from densemble.statistics.estimator import Estimator
 from densemble.statistics.sums import effective_events, weighted_sums
-from densemble.statistics.terms import DEFAULT_TERMS, Term, parse_terms, term_values
+from densemble.statistics.terms import DEFAULT_TERMS, Term, check_angle_unit, parse_terms, term_values
 
 # Errors come from the events' own scatter, so they are themselves uncertain in small samples.
 FEW_EVENTS = 20
@@ -75,6 +75,7 @@ class AzimuthalMoments(Estimator):
     ) -> Self:
         """X holds φ, or the columns φ and φ_S, in radians."""
         angles = as_points(X, "the angles")
+        check_angle_unit(angles, False, "the angle", "give radians, reduced to one turn")
         self.terms_ = parse_terms(self.terms)
         if not self.terms_:
             raise InputError("there are no terms; give at least one")

@@ -14,7 +14,8 @@ import numpy as np
 
 from densemble.compiled import compiled
 from densemble.kde import kernel
-from densemble.kde.axes import Axis
+from densemble.kde.axes import Axis, Shape
+from densemble.kde.expansions import Expansion, absorb, node_moments, release
 from densemble.kde.tree import LEAF_SIZE, Tree, build_tree
 from densemble.parallel import ordered_map
 
@@ -24,15 +25,6 @@ _BATCH = 192
 _LEAVES_PER_TASK = 16
 _VECTORISE = {"reassoc", "contract", "nsz"}
 _TINY = 1e-300
-
-
-class _Shape(NamedTuple):
-    """For each axis: the half-width, and the axis's period, repeat and wall (infinite where it has none)."""
-
-    half_width: np.ndarray
-    period: np.ndarray
-    repeat: np.ndarray
-    wall: np.ndarray
 
 
 class _Batch(NamedTuple):
@@ -75,15 +67,13 @@ class Kernels:
 
         The second result holds the derivatives by log h, or no columns unless they are asked for.
         """
-        shape = _Shape(
-            np.array(half_width, dtype=float),
-            np.array([axis.repeat if axis.periodic else np.inf for axis in axes], dtype=float),
-            np.array([axis.repeat for axis in axes], dtype=float),
-            np.array([axis.wall for axis in axes], dtype=float),
-        )
+        shape = Shape.of(axes, half_width)
         sums = np.zeros(len(left_out))
         slopes = np.zeros((len(left_out), len(axes) if gradient else 0))
         power = None if gamma == kernel.DEFAULT_GAMMA else int(gamma) if gamma % 1 == 0 else float(gamma)
+        moments = None
+        if not gradient and left_out.max() < 0:
+            moments = node_moments(self.tree, self.weights, shape.half_width, gamma, len(left_out))
 
         def add(leaves: np.ndarray) -> None:
             room = _BATCH + LEAF_SIZE
@@ -100,7 +90,8 @@ class Kernels:
             )
             pending = np.empty(len(self.tree.child), dtype=np.int64)
             sources = (self.tree, self.weights, self.labels)
-            _add_leaves(*sources, places, left_out, leaves, shape, power, batch, pending, sums, slopes)
+            work = (batch, None if moments is None else Expansion.of(moments), pending)
+            _add_leaves(*sources, places, left_out, leaves, shape, power, *work, sums, slopes)
 
         leaves = np.flatnonzero(places.child == 0)
         tasks = np.array_split(leaves, min(math.ceil(len(leaves) / _LEAVES_PER_TASK), 128))
@@ -124,21 +115,16 @@ def _add_leaves(
     places: Tree,
     left_out: np.ndarray,
     leaves: np.ndarray,
-    shape: _Shape,
+    shape: Shape,
     power: float | None,
     batch: _Batch,
+    expansion: Expansion | None,
     pending: np.ndarray,
     sums: np.ndarray,
     slopes: np.ndarray,
 ) -> None:
     points, _, start, stop, child, low, high = tree
-    centres, kept_weights, kept_labels, box, kept = (
-        batch.centres,
-        batch.weights,
-        batch.labels,
-        batch.box,
-        batch.kept,
-    )
+    centres, kept_weights, kept_labels, box, kept, _, _, _, _ = batch
     half_width, period, leaf_low, leaf_high = shape.half_width, shape.period, places.low, places.high
     for leaf in leaves:
         pending[0] = 0
@@ -150,6 +136,9 @@ def _add_leaves(
             for d in range(len(half_width)):
                 reach = leaf_low[leaf, d] - half_width[d], leaf_high[leaf, d] + half_width[d]
                 near &= _reaches(low[node, d], high[node, d], reach[0], reach[1], period[d])
+            if expansion is not None:  # noqa: SIM102 (numba compiles this branch only where it is used)
+                if near and absorb(expansion, tree, node, places, leaf, shape):
+                    near = False
             if near and child[node]:
                 pending[waiting], pending[waiting + 1] = child[node], child[node] + 1
                 waiting += 2
@@ -180,6 +169,8 @@ def _add_leaves(
                 rows = places.start[leaf], places.stop[leaf]
                 _add_batch(batch, count, places.points, left_out, rows, shape, power, sums, slopes)
                 count = 0
+        if expansion is not None:
+            release(expansion, places, leaf, half_width, sums)
 
 
 @compiled(inline="always")
@@ -205,7 +196,7 @@ def _add_batch(
     places: np.ndarray,
     left_out: np.ndarray,
     rows: tuple[int, int],
-    shape: _Shape,
+    shape: Shape,
     power: float | None,
     sums: np.ndarray,
     slopes: np.ndarray,
