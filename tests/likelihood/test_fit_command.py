@@ -159,3 +159,29 @@ def test_mistakes_exit_2_with_one_message(densemble, table, options, message):
     result = densemble("fit", table, *options.split())
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert message in result.stderr
+
+
+def test_an_angle_is_fixed_in_the_unit_that_its_name_says(fit, table, densemble):
+    options = "--density von-mises --column deg --degrees --fix"
+    in_degrees, in_radians = (
+        fit(table, f"{options} {fixed}") for fixed in ("location_deg=90", "location=1.5708")
+    )
+    assert figures(in_degrees) == pytest.approx(figures(in_radians), rel=1e-4)
+    assert "location_deg" in densemble("fit", table, *options.split(), "location=180").stderr
+    assert "looks like radians" in densemble("fit", table, *options.split()[:-1], "--range", 0, 6.2832).stderr
+
+
+@pytest.mark.parametrize("limit", ["--fix angle=5.14", "--fix angle_deg=115", "--bounds angle_deg=80:130"])
+def test_a_polarization_angle_may_be_limited_beyond_a_quarter_turn(fit, table, limit):
+    result = fit(table, f"--density polarization --column rad {limit}")["parameters"]
+    assert result["angle_deg"]["value"] == pytest.approx(np.degrees(2) - 180, abs=3)
+    assert result["degree"]["value"] > 0.7
+
+
+def test_a_copy_of_a_prediction_file_is_not_taken_for_exact_values(densemble, table, tmp_path):
+    y, sigma, x = read_table(table).matrix(["y", "s", "x"]).T
+    write_table(tmp_path / "copy.csv", {"y": y, "sigma": sigma, "sigma_epistemic": sigma / 2, "x": x})
+    words = ("fit", tmp_path / "copy.csv", "--density", "gaussian", "--column")
+    assert "lost its posteriors" in densemble(*words, "y").stderr
+    assert densemble(*words, "y", "--sigma-column", "sigma", "--lambda", 0).exit_code == 0
+    assert densemble(*words, "x").exit_code == 0

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import optimize, stats
 
 from densemble.errors import InputError
 from densemble.likelihood.fit import fit_density
@@ -59,6 +60,43 @@ def test_covariates_with_and_without_noise(rng):
     )
     noisy = fit("line", Sample(values, covariates=x, noise=noise), covariates=("x",))
     np.testing.assert_allclose(noisy.values, [slope, np.sqrt(variance - 0.36)], atol=1e-3)
+
+
+@pytest.mark.parametrize("sigma", [0.003, 0.1, 1.0])
+def test_a_lifetime_with_noise_matches_the_closed_form(rng, sigma):
+    times = rng.exponential(2, 40_000) + rng.normal(0, sigma, 40_000)
+    exact = optimize.minimize_scalar(
+        lambda lifetime: -stats.exponnorm.logpdf(times, lifetime / sigma, scale=sigma).sum(), bounds=(1, 3)
+    )
+    value, error = fit("decay", Sample(times, noise=np.full(len(times), sigma)))["lifetime"]
+    assert value == pytest.approx(exact.x, abs=0.05 * error)
+
+
+def test_edges_inside_a_range_are_integrated_exactly(rng):
+    sample = Sample(np.r_[2 * np.sqrt(rng.random(300)) - 1, rng.uniform(-1, 1, 300)])
+    assert fit("window", sample, range=(-3, 7))["slope"] == pytest.approx(
+        fit("window", sample)["slope"], rel=1e-6
+    )
+
+
+def test_an_edge_that_a_parameter_moves_is_refused(rng):
+    sample = Sample(np.r_[2 + rng.exponential(1, 300).clip(0, 7), rng.uniform(0, 10, 300)])
+    with pytest.raises(InputError, match="a parameter moves that edge"):
+        fit("threshold", sample)
+    value, error = fit("threshold", sample, parameters={"start": {"lower": 2, "upper": 2}})["share"]
+    assert abs(value - 0.5) < 3 * error
+
+
+def test_a_sum_of_peaks_with_noise_and_no_range(rng):
+    values = np.r_[rng.normal(0, 1, 700), rng.normal(4, 1, 300)] + rng.normal(0, 0.5, 1000)
+
+    def exact(parameters):
+        share, *places = parameters
+        return -np.log(stats.norm.pdf(values[:, None], places, 1.25**0.5) @ [share, 1 - share]).sum()
+
+    expected = optimize.minimize(exact, [0.7, 0, 4], method="Nelder-Mead").x
+    result = fit("two_peaks", Sample(values, noise=np.full(1000, 0.5)), parameters={"first": {"upper": 2}})
+    np.testing.assert_allclose(result.values, expected, atol=1e-3)
 
 
 def test_an_interpolated_template(rng):

@@ -48,3 +48,15 @@ def falling(sigma):
 
 def rising(sigma):
     return sigma
+
+
+def two_peaks(y, share=0.5, first=0.0, second=3.0):
+    return share * normal(y, first) + (1 - share) * normal(y, second)
+
+
+def threshold(y, start=1.0, share=0.5):
+    return share * decay(y - start) + (1 - share) / 10
+
+
+def window(y, slope=0.0):
+    return casadi.if_else(casadi.fabs(y) < 1, (1 + slope * y) / 2, 0)

@@ -1,5 +1,6 @@
 """Fit a density to the columns of a table: the function behind `densemble fit`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from densemble.likelihood.result import Fit
 from densemble.likelihood.rows import RowError
 from densemble.likelihood.sample import Sample
 from densemble.likelihood.weights import function_weights, sigma_weights
-from densemble.polarimetry.event_posteriors import equivalent_noise, holds_events
+from densemble.polarimetry.event_posteriors import check_version, equivalent_noise
 from densemble.settings import Settings
 from densemble.statistics.terms import in_radians
 from densemble.storage.naming import naming
@@ -69,13 +70,14 @@ def fit_table(path: Path, model: Model, columns: Columns, replicates: int = 0, s
     if columns.degrees and model.density not in ANGULAR:
         raise InputError(f"degrees apply only to the densities of an angle: {', '.join(ANGULAR)}")
     table = read_table(path, columns.tree)
+    check_version(table)
     rows = np.arange(len(table))
     with _located(table, columns, rows):
         sample, method = _sample(table, model, columns)
     kept, notes = np.ones(len(table), bool), []
     reasons = {}
-    if holds_events(table):
-        reasons["are flagged as not reconstructed"] = table.numbers("flag") != 0
+    if table.holds_events:
+        reasons["are flagged as not reconstructed"] = ~table.unflagged()
         if model.density == "polarization":
             notes.append(_CALIBRATION[method == "posterior"])
     if columns.drop_outside and model.range and not sample.posteriors:
@@ -130,10 +132,10 @@ def _sample(table: Table, model: Model, columns: Columns) -> tuple[Sample, Metho
 
 
 def _sigma(table: Table, name: str) -> np.ndarray:
-    if not holds_events(table):
+    if not table.holds_events:
         return table.positive(name)
     # A flagged event has a placeholder for σ, and is left out later.
-    sigma, flagged = table.numbers(name), table.numbers("flag") != 0
+    sigma, flagged = table.numbers(name), ~table.unflagged()
     table.require(name, flagged | (sigma > 0), "is not positive; it must be above zero")
     return np.where(flagged, sigma.max() or 1.0, sigma)
 
@@ -148,15 +150,26 @@ def _own_predictions(table: Table, model: Model, columns: Columns, covariates: n
             return Sample(posteriors=posteriors, covariates=covariates)
         if set(asked) & set(components):
             raise InputError(f"fit all of {','.join(components)} together, in that order, or {_USE_LAMBDA}")
-    elif holds_events(table) and asked == ["phi"] and table.has("weight") and model.density == "polarization":
+    elif table.holds_events and asked == ["phi"] and table.has("weight") and model.density == "polarization":
         return Sample(table.numbers("phi"), noise=equivalent_noise(table))
-    is_prediction = (
-        holds_events(table) or table.has("sigma_epistemic") or table.stamp.get("kind") == POSTERIORS.kind
-    )
+    is_prediction = table.holds_events or table.has("sigma_epistemic") or bool(_predicted_columns(table))
     if is_prediction and any(name.casefold().startswith("sigma") for name in columns.sigma):
         raise InputError(
             "this σ is the width of a network's posterior, not measurement noise; fit the predicted column "
             "of the workflow's own Parquet file (for events, phi with the polarization density), or "
             f"{_USE_LAMBDA}"
         )
+    if not table.holds_events and set(asked) & set(_predicted_columns(table)):
+        raise InputError(
+            "this copy of a prediction file has lost its posteriors, and the predictions alone would give a "
+            f"wrong width; fit the workflow's own Parquet file, or {_USE_LAMBDA}"
+        )
     return None
+
+
+def _predicted_columns(table: Table) -> list[str]:
+    """Those of a prediction file, or of a copy of one, which stand just before their σ."""
+    names = [name.casefold() for name in table.names]
+    sigmas = [index for index, name in enumerate(names) if re.fullmatch(r"sigma(_\d)?", name)]
+    is_prediction = table.stamp.get("kind") == POSTERIORS.kind or any("sigma_epistemic" in n for n in names)
+    return names[max(sigmas[0] - len(sigmas), 0) : sigmas[0]] if is_prediction and sigmas else []

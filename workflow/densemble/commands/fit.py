@@ -8,11 +8,11 @@ from typing import Any
 import click
 import numpy as np
 
-from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
+from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, listed, report
 from densemble.errors import InputError
 from densemble.likelihood.model import ANGULAR, DENSITIES, Model
-from densemble.likelihood.result import with_error
 from densemble.storage.atomic import refuse_overwrite
+from densemble.storage.rounding import with_error
 from densemble.table_fit import Columns, TableFit, fit_table
 
 _METHODS = {
@@ -73,16 +73,12 @@ def command(table: Path, plot: Path | None, as_json: bool, **options: Any) -> No
     report(result, "\n".join(_summary(result)), as_json)
 
 
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in text.split(",")] if text else []
-
-
 def _columns(options: dict[str, Any]) -> Columns:
     same = ("power", "weight_function", "trials", "degrees", "drop_outside", "tree")
     values = {
-        "values": _names(options["column"]),
+        "values": listed(options["column"]),
         "weight": options["weight_column"],
-        "sigma": _names(options["sigma_column"]),
+        "sigma": listed(options["sigma_column"]),
     }
     return Columns.parse(values | {key: options[key] for key in same}, "options")
 
@@ -110,14 +106,16 @@ def _model(options: dict[str, Any]) -> Model:
     values = {
         "density": options["density"],
         "link": options["link"],
-        "orders": _names(options["orders"]),
-        "covariates": _names(options["covariates"]),
+        "orders": listed(options["orders"]),
+        "covariates": listed(options["covariates"]),
         "parameters": parameters,
         "constraints": options["constraint"],
         "search": options["search"],
     }
     span = options["span"]
     if span and Model.parse(values, "options").density in ANGULAR:
+        if any(abs(abs(end) - radians) < 0.01 for end in span for radians in (math.pi, math.tau)):
+            raise InputError(f"--range {span[0]:g} {span[1]:g} looks like radians; give it in degrees")
         span = [math.radians(end) for end in span]
     return Model.parse(values | {"range": span}, "options")
 

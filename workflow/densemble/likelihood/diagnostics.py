@@ -40,6 +40,18 @@ def vague_angles(density: Density, covariance: np.ndarray) -> Iterator[str]:
             yield f"the data may well be uniform: {name} is barely determined, and the amplitude biased high"
 
 
+def check_edges(likelihood: Likelihood, z: np.ndarray, free: np.ndarray) -> None:
+    """Refuse a jump that a `free` parameter moves: no derivative tells the optimiser of that."""
+    edges, spread = likelihood.edges(z), np.ravel(likelihood.density.spread)[0]
+    nudged = likelihood.edges(z + 1e-4 * free * np.sqrt(np.arange(len(z)) + 2)) if len(edges) else ()
+    for edge in nudged:
+        if 1e-9 < np.abs(edges - edge).min() / spread < 0.05:
+            raise InputError(
+                f"{likelihood.model.density}: the density jumps near {edge:.4g}, and a parameter moves that "
+                "edge; fix that parameter, or round the edge off, as with casadi.erf"
+            )
+
+
 def check_integrals(likelihood: Likelihood, sample: Sample, z: np.ndarray) -> None:
     """Refuse a fit whose normalisation is wrong, since nothing in its numbers would show that."""
     model, density = likelihood.model, likelihood.density

@@ -23,6 +23,7 @@ from densemble.likelihood.uncertainty import Optimum, covariance_of, examine
 
 _SEARCH_ROWS = 2000
 _MOST_OPTIMA = 6
+_AMPLE_REPLICATES = 30
 
 
 def fit_density(model: Model, sample: Sample, replicates: int = 0, seed: int = 0) -> Fit:
@@ -110,6 +111,7 @@ class _Fitter:
         self.minimise = Minimiser(self.limits)
 
     def fit(self, replicates: int, seed: int) -> Fit:
+        diagnostics.check_edges(self.likelihood, self.limits.start, self.limits.lower < self.limits.upper)
         optimum, others = self._optima(seed)
         density, objective, z = self.density, self.objective, optimum.at.z
         diagnostics.check_integrals(self.likelihood, self.sample, z)
@@ -133,6 +135,9 @@ class _Fitter:
             # Resamples pile up on a limit, so there they understate the error.
             if not (optimum.at_bound.any() or len(optimum.binding)):
                 covariance = np.atleast_2d(np.cov(shifts.T))
+            if replicates < _AMPLE_REPLICATES:
+                doubt = (2 * replicates - 2) ** -0.5
+                notes.append(f"with only {replicates} replicates, the errors are uncertain by {doubt:.0%}")
         if not np.isfinite(covariance).all():
             raise ConvergenceError("the fit did not converge to a point where its errors exist")
         notes.extend(diagnostics.vague_angles(density, covariance))

@@ -40,7 +40,9 @@ class Kernel:
         terms[:, 0] = 1
         terms[:, 1 + self.unknowns :] += self._products(terms)
         terms *= density[:, None]
-        terms[~(density > 0)] = 0
+        # Close to underflow the logarithm's derivatives overflow, though the density's own vanish.
+        faint = np.flatnonzero(~(density > 1e-100))
+        terms[faint[~((density[faint] > 0) & np.isfinite(terms[faint]).all(axis=1))]] = 0
         return terms
 
     def logarithm(self, integrals: np.ndarray) -> np.ndarray:

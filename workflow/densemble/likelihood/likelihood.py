@@ -9,6 +9,7 @@ from densemble.errors import InputError
 from densemble.likelihood import own_nodes, quadrature, shared_nodes
 from densemble.likelihood.densities.catalogue import in_range
 from densemble.likelihood.densities.density import Density
+from densemble.likelihood.edges import find_edges
 from densemble.likelihood.kernel import Kernel
 from densemble.likelihood.model import Model
 from densemble.likelihood.prior import TURN
@@ -28,7 +29,15 @@ class Likelihood:
         )
         if sample.dimensions > 3 and not (sample.is_exact or smeared):
             raise InputError("the integrated likelihood handles at most 3 dimensions; fit fewer at a time")
-        self.focus = Focus(np.atleast_1d(density.centre), np.diag(np.atleast_1d(density.spread)))
+        self._covariates = sample.covariates[sample.weights.argmax()]
+        centre, spread = np.atleast_1d(density.centre, density.spread)
+        self.focus = Focus(centre, np.diag(spread), self.edges(density.start))
+
+    def edges(self, z: np.ndarray) -> np.ndarray:
+        """Where a user's density of one value jumps; no built-in one does."""
+        if not self.model.is_custom or self.density.y.numel() > 1:
+            return np.empty(0)
+        return find_edges(self.kernel, self.density, z, self._covariates)
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -86,7 +95,7 @@ class Likelihood:
         else:
             panels = (256 if self.model.is_custom else 64) * refinement
             nodes, weights = quadrature.rule(
-                box[0, 0], box[0, 1], focus.centre[0], focus.root[0, 0], panels, 8
+                box[0, 0], box[0, 1], focus.centre[0], focus.root[0, 0], panels, 8, focus.edges
             )
         nodes = nodes.reshape(len(nodes), -1)
         return lambda z: self.kernel.logarithm(weights[None] @ self.kernel.exponentiated(nodes, z))

@@ -1,6 +1,7 @@
 """A model's bounds and constraints, restated for the scaled unknowns."""
 
 import ast
+import math
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density
-from densemble.likelihood.model import Model
+from densemble.likelihood.model import Model, Parameter
+from densemble.likelihood.prior import TURN
 
 _OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
@@ -43,6 +45,7 @@ def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
         lower[list(density.widths)] = resolution / density.spread
     equal, above = [], []
     for name, given in model.parameters.items():
+        name, given = _in_radians(density, name, given)
         parameter = _parameter(density, name)
         slope = casadi.jacobian(parameter, z)
         if slope.nnz() == 1 and not casadi.depends_on(slope, z):
@@ -64,8 +67,9 @@ def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
         elif given.start is not None:
             raise InputError(f"{name!r} follows from the other parameters, and takes no start")
         elif given.lower is not None and given.lower == given.upper:
-            equal.append(parameter - given.lower)
+            equal.append(_unwrapped(density, name, given) - given.lower)
         else:
+            parameter = _unwrapped(density, name, given)
             above += [] if given.lower is None else [parameter - given.lower]
             above += [] if given.upper is None else [given.upper - parameter]
     for text in model.constraints:
@@ -76,6 +80,26 @@ def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
     own = [] if density.positive is None else [density.positive]
     function = casadi.Function("constraints", [z], [casadi.vertcat(casadi.SX(0, 1), *scaled, *own)])
     return Limits(start, lower, upper, function, len(equal))
+
+
+def _in_radians(density: Density, name: str, given: Parameter) -> tuple[str, Parameter]:
+    """An angle's limits may be given in degrees, under its name with _deg."""
+    values = given.model_dump(exclude_none=True)
+    if name not in density.periods and (angle := name.removesuffix("_deg")) in density.periods:
+        return angle, Parameter(**{key: math.radians(value) for key, value in values.items()})
+    if name in density.periods and any(abs(value) > TURN * (1 + 1e-4) for value in values.values()):
+        raise InputError(f"{name!r} is in radians, and this is over a turn; give degrees as {name}_deg")
+    return name, given
+
+
+def _unwrapped(density: Density, name: str, given: Parameter) -> Any:
+    """A parameter; an angle is taken within half a period of the middle of its bounds."""
+    parameter = density.parameters[name]
+    if name not in density.periods or given.lower is None or given.upper is None:
+        return parameter
+    middle, frequency = (given.lower + given.upper) / 2, TURN / density.periods[name]
+    phase = frequency * (parameter - middle)
+    return middle + casadi.atan2(casadi.sin(phase), casadi.cos(phase)) / frequency
 
 
 def _parameter(density: Density, name: str) -> Any:

@@ -104,15 +104,21 @@ class Bootstrap:
 
     def add(self, methods: Sequence[Events]) -> None:
         """The next chunk of the pool, as each method sees it."""
-        sums = self._resamples.sums([cell_matrix(events) for events in methods], self._seen)
+        matrices = [cell_matrix(events) for events in methods]
+        drawn = self._resamples.sums(matrices, self._seen)
+        sums = [np.vstack([matrix.sum(axis=0), rows]) for matrix, rows in zip(matrices, drawn, strict=True)]
         self._moments = [a + b for a, b in zip(self._moments, sums, strict=True)] if self._moments else sums
         self._seen += len(methods[0].phi)
 
     def fit(self, constrained: bool = False) -> np.ndarray:
         """(q, u), with shape (methods, replicates, 2)."""
+        return np.array([self.fit_method(index, constrained)[1:] for index in range(len(self._moments))])
+
+    def fit_method(self, index: int, constrained: bool = False) -> np.ndarray:
+        """One method's (q, u): of the whole pool, and then of each replicate."""
         if self._seen != self._resamples.pool:
             raise ValueError(f"{self._seen} events were added to a pool of {self._resamples.pool}")
-        return np.array([[fit_moments(row, constrained) for row in method] for method in self._moments])
+        return np.array([fit_moments(row, constrained) for row in self._moments[index]])
 
 
 def cell_matrix(events: Events) -> sparse.csr_array:

@@ -9,6 +9,7 @@ from densemble.likelihood.prior import TURN
 from densemble.likelihood.terms import Focus
 
 _FARTHEST = 1e12  # spreads from the centre; even a Cauchy has nothing beyond
+_EDGE_SPREAD = 0.03
 
 
 @cache
@@ -18,15 +19,45 @@ def _legendre(order: int) -> tuple[np.ndarray, np.ndarray]:
     return (places + 1) / 2, weights / 2
 
 
-def rule(low: float, high: float, centre: float, spread: float, panels: int, order: int) -> tuple[Any, Any]:
-    """Gauss–Legendre panels that widen with the distance from `centre`. Order 1 gives cells and midpoints."""
-    ends = np.arcsinh(np.clip((np.array([low, high]) - centre) / spread, -_FARTHEST, _FARTHEST))
-    step = (ends[1] - ends[0]) / panels
+def rule(
+    low: float, high: float, centre: float, spread: float, panels: int, order: int, edges: Any = ()
+) -> tuple[Any, Any]:
+    """Gauss–Legendre panels that widen with the distance from `centre`. Order 1 gives cells and midpoints.
+
+    With `edges` there are about twice as many, which also end at each edge and narrow towards it.
+    """
+    ends = np.clip((np.array([low, high]) - centre) / spread, -_FARTHEST, _FARTHEST)
+    edges = np.array([edge - centre for edge in edges if low < edge < high]) / spread
+    if len(edges):
+        nodes, weights = _rule_with_edges(ends, edges, 2 * panels, order)
+    else:
+        stretched, steps = _even_panels(np.arcsinh(ends), panels, order)
+        nodes, weights = np.sinh(stretched), steps * np.cosh(stretched)
+    return centre + spread * nodes, spread * weights
+
+
+def _even_panels(breaks: np.ndarray, panels: int, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """About so many, none of which crosses a break."""
     places, weights = _legendre(order)
-    stretched = ends[0] + step * (np.arange(panels)[:, None] + places)
-    return centre + spread * np.sinh(stretched).ravel(), (
-        spread * step * weights * np.cosh(stretched)
-    ).ravel()
+    counts = np.maximum(np.round(np.diff(breaks) / np.ptp(breaks) * panels), 1).astype(int)
+    steps = np.repeat(np.diff(breaks) / counts, counts)[:, None]
+    starts = breaks[0] + np.cumsum(steps)[:, None] - steps
+    return (starts + steps * places).ravel(), (steps * weights).ravel()
+
+
+def _rule_with_edges(ends: np.ndarray, edges: np.ndarray, panels: int, order: int) -> tuple[Any, Any]:
+    def stretch(x: np.ndarray) -> np.ndarray:
+        return np.arcsinh(x) + np.arcsinh((x[:, None] - edges) / _EDGE_SPREAD).mean(axis=1)
+
+    stretched, steps = _even_panels(stretch(np.r_[ends[0], edges, ends[1]]), panels, order)
+    below, above = (np.full(len(stretched), end) for end in np.arcsinh(ends))
+    for _ in range(50):
+        middle = (below + above) / 2
+        short = stretch(np.sinh(middle)) < stretched
+        below, above = np.where(short, middle, below), np.where(short, above, middle)
+    nodes = np.sinh(middle)
+    slopes = 1 / np.hypot(1, nodes) + (1 / np.hypot(_EDGE_SPREAD, nodes[:, None] - edges)).mean(axis=1)
+    return nodes, steps / slopes
 
 
 def box_rule(box: np.ndarray, focus: Focus, order: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """What a fit returns."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -37,13 +36,3 @@ class Fit:
         """A parameter's value and error."""
         index = self.names.index(name)
         return float(self.values[index]), float(self.errors[index])
-
-
-def with_error(value: float, error: float, digits: int) -> str:
-    """'value ± error', both to so many significant digits of the error."""
-    if not error:
-        return f"{value:.10g} (fixed)"
-    places = digits - 1 - math.floor(math.log10(error))
-    if not -3 <= places <= 10:
-        return f"{round(value, places):.15g} ± {error:.{digits}g}"
-    return f"{value:.{max(places, 0)}f} ± {error:.{max(places, 0)}f}"

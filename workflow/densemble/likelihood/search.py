@@ -28,7 +28,7 @@ def nested_starts(objective: Objective, limits: Limits, seed: int) -> np.ndarray
     try:
         from dynesty import NestedSampler
     except ImportError:
-        raise InputError("nested sampling needs dynesty: pip install 'densemble[nested]'") from None
+        raise InputError("nested sampling needs dynesty: pip install dynesty") from None
     if not np.isfinite(limits.upper - limits.lower).all():
         raise InputError("nested sampling needs a lower and an upper bound on every parameter")
     free, events = limits.upper > limits.lower, min(objective.effective_events, 30 * len(limits.start))

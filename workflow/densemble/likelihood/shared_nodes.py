@@ -1,5 +1,6 @@
 """Integrals over a scalar's true value on cells that all rows share, so that a pass is one matrix product."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def posterior_terms(kernel: Kernel, posteriors: Posteriors, low: float, high: fl
             )
         return total * inverse
 
-    return cells.terms(kernel, _filled(len(posteriors), mixture), (prior > 0)[None] * prior.max())
+    return cells.terms(kernel, cells.filled(len(posteriors), mixture), (prior > 0)[None] * prior.max())
 
 
 def noise_terms(
@@ -53,7 +54,8 @@ def noise_terms(
             low, high = np.array(span) - TURN * np.round(((low + high) / 2 - centre) / TURN)
     else:
         margin, tail = 8 * noise.max(), 1e4 * focus.root[0, 0]
-        cells = _Cells(max(low, values.min() - tail) - margin, min(high, values.max() + tail) + margin, focus)
+        ends = max(low, values.min() - tail) - margin, min(high, values.max() + tail) + margin
+        cells = _Cells(*ends, focus, reached=(values.min() - margin, values.max() + margin))
         shifts = np.zeros(1)
 
     def measured(part: slice) -> Any:
@@ -66,13 +68,32 @@ def noise_terms(
         images = (cells.nodes + shift for shift in shifts)
         return sum(ndtr((high - image) / sigma) - ndtr((low - image) / sigma) for image in images)
 
-    accepted = _filled(len(sample), selected) if span else np.ones((1, _CELLS))
-    return cells.terms(kernel, _filled(len(sample), measured), accepted)
+    accepted = cells.filled(len(sample), selected) if span else np.ones((1, len(cells.nodes)))
+    return cells.terms(kernel, cells.filled(len(sample), measured), accepted)
 
 
 class _Cells:
-    def __init__(self, low: float, high: float, focus: Focus) -> None:
-        self.nodes, self.widths = quadrature.rule(low, high, focus.centre[0], focus.root[0, 0], _CELLS, 1)
+    """What no row has `reached` counts only in the normalisation, for which a few nodes do."""
+
+    def __init__(
+        self, low: float, high: float, focus: Focus, reached: tuple[float, float] | None = None
+    ) -> None:
+        self._edges = focus.edges
+        rule = partial(quadrature.rule, centre=focus.centre[0], spread=focus.root[0, 0], edges=focus.edges)
+        first, last = reached or (low, high)
+        # A stretch beyond the rows that is shorter than their own span is not worth parting off.
+        before = [rule(low, first, panels=8, order=4)] if first - low > last - first else []
+        after = [rule(last, high, panels=8, order=4)] if high - last > last - first else []
+        count = _CELLS - 32 * len(before + after)
+        inner = rule(first if before else low, last if after else high, panels=count, order=1)
+        self.nodes, self.widths = map(np.concatenate, zip(*before, inner, *after, strict=True))
+
+    def filled(self, rows: int, compute: Rows) -> np.ndarray:
+        check_size(rows, 4 * len(self.nodes))
+        matrix = np.empty((rows, len(self.nodes)), np.float32)
+        for part in slices(rows, 128):
+            matrix[part] = compute(part)
+        return matrix
 
     def blur(self, family: str, location: np.ndarray, scale: np.ndarray, dof: Any = None) -> np.ndarray:
         """Each row's component at each midpoint. One that could fall between midpoints is widened."""
@@ -104,14 +125,7 @@ class _Cells:
         def refocus(z: np.ndarray) -> Focus | None:
             mass = masses(z)[:, 0] * accepted[0]
             share, peak = mass.max() / mass.sum(), mass.argmax()
-            return Focus(self.nodes[[peak]], self.widths[[peak], None] / share / 2) if share > 0.04 else None
+            better = Focus(self.nodes[[peak]], self.widths[[peak], None] / share / 2, self._edges)
+            return better if share > 0.04 else None
 
         return Terms(at, 256, resolution=self.widths.min(), refocus=refocus)
-
-
-def _filled(rows: int, compute: Rows) -> np.ndarray:
-    check_size(rows, 4 * _CELLS)
-    matrix = np.empty((rows, _CELLS), np.float32)
-    for part in slices(rows, 128):
-        matrix[part] = compute(part)
-    return matrix

@@ -1,5 +1,6 @@
 """Ipopt through CasADi: build a problem once, then solve it for many data sets."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +47,7 @@ class Solver:
     """Minimises `objective` over the symbols `x`, given values for `data`, with `constraints` ≥ 0.
 
     The first `equalities` constraints are = 0. The tolerances are absolute, so scale the objective and the
-    unknowns to about 1. Not for use by two threads at once.
+    unknowns to about 1. Threads take turns.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Solver:
             problem["g"] = constraints
         self._ipopt = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS)
         # CasADi's ordinary call copies arrays number by number, which costs more than the fit.
+        self._turn = threading.Lock()
         self._buffer: Any
         self._buffer, self._run = self._ipopt.buffer()
         self._inputs = {name: np.zeros(self._ipopt.nnz_in(name)) for name in self._ipopt.name_in()}
@@ -71,10 +73,11 @@ class Solver:
         self, start: np.ndarray, data: np.ndarray, lower: Any = -np.inf, upper: Any = np.inf
     ) -> Solution:
         """Each row of `data` fills one column of the data symbols. Raises ConvergenceError."""
-        for name, values in {"x0": start, "p": np.ravel(data), "lbx": lower, "ubx": upper}.items():
-            self._inputs[name][:] = values
-        self._run()
-        statistics = self._buffer.stats()
-        if not statistics["success"]:
-            raise ConvergenceError(f"the fit did not converge (Ipopt: {statistics['return_status']})")
-        return Solution(self._outputs["x"].copy(), float(self._outputs["f"][0]))
+        with self._turn:
+            for name, values in {"x0": start, "p": np.ravel(data), "lbx": lower, "ubx": upper}.items():
+                self._inputs[name][:] = values
+            self._run()
+            statistics = self._buffer.stats()
+            if not statistics["success"]:
+                raise ConvergenceError(f"the fit did not converge (Ipopt: {statistics['return_status']})")
+            return Solution(self._outputs["x"].copy(), float(self._outputs["f"][0]))

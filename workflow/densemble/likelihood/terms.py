@@ -19,6 +19,7 @@ class Focus:
 
     centre: np.ndarray
     root: np.ndarray  # the lower Cholesky factor of its covariance
+    edges: Any = ()  # where a scalar's density jumps
 
 
 @dataclass(frozen=True)

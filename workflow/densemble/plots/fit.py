@@ -9,9 +9,10 @@ import numpy as np
 from densemble.likelihood.densities.density import centre_and_spread
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.likelihood.prior import TURN
-from densemble.likelihood.result import Fit, with_error
+from densemble.likelihood.result import Fit
 from densemble.likelihood.sample import Sample
 from densemble.plots.style import COLOURS, figure
+from densemble.storage.rounding import with_error
 
 _DATA: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 2.5, "linewidth": 0.8}
 _STEPS = 12  # of the curve, in each bin
@@ -31,9 +32,16 @@ def draw_fit(
             axes = _plane(drawing, fit, sample, names)
         else:
             axes = _histogram(drawing, fit, sample, model, names[0], degrees)
-        lines = [f"{name} = {with_error(*fit[name], digits=2)}" for name in fit.names[:9]]
+        lines = [f"{name} = {_parameter_text(fit, name, degrees)}" for name in fit.names[:9]]
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(lines) > 3 else {}
         axes.legend(title="\n".join(lines), alignment="left", **place)
+
+
+def _parameter_text(fit: Fit, name: str, degrees: bool) -> str:
+    value, error = fit[name]
+    if degrees and name in ("location", "angle"):
+        return with_error(np.degrees(value), np.degrees(error), unit="°")
+    return with_error(value, error)
 
 
 def _histogram(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str, degrees: bool) -> Any:

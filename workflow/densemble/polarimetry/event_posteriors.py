@@ -6,15 +6,6 @@ from densemble.polarimetry.events import EVENTS, PREDICTIONS
 from densemble.storage.tables import Table
 
 
-def holds_events(table: Table) -> bool:
-    """Also when the file has been saved as CSV, which keeps its columns but not its stamp."""
-    for form in (EVENTS, PREDICTIONS):
-        if table.stamp.get("kind") == form.kind:
-            form.check(table.stamp, table.path)
-            return True
-    return all(map(table.has, ("flag", "phi_first", "phi_moments", "weight_moments")))
-
-
 def equivalent_noise(table: Table) -> np.ndarray:
     """The σ for which the polarization density, blurred, is an event's exact likelihood 1 + m·x.
 
@@ -22,3 +13,9 @@ def equivalent_noise(table: Table) -> np.ndarray:
     Gaussian noise damps the modulation by exp(−2σ²).
     """
     return np.sqrt(-np.log(table.weights("weight").clip(1e-300, 1 - 1e-16)) / 2)
+
+
+def check_version(table: Table) -> None:
+    for form in (EVENTS, PREDICTIONS):
+        if table.stamp.get("kind") == form.kind:
+            form.check(table.stamp, table.path)

@@ -76,7 +76,9 @@ def check_support(model: Model, sample: Sample) -> None:
         cause = "is outside the binomial's support, 0 or 1; for counts, name the trials (--trials-column)"
         require((values == 0) | (values == 1), cause, values)
     if model.range:
+        unit = " (--range is in degrees)" if name in ANGULAR else ""
         cause = (
-            "is outside the range, the density's support; widen it, or leave such rows out (--drop-outside)"
+            f"is outside the range{unit}, the density's support; widen it, or leave such rows out "
+            "(--drop-outside)"
         )
         require(in_range(model, values), cause, values)
