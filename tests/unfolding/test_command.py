@@ -110,3 +110,10 @@ def test_the_systematic_covers_the_bias_in_a_smaller_five_dimensional_preset(tmp
     assert closure["rms_pull_statistical"].max() > 5
     assert closure["rms_pull_total"].max() < 1.4
     assert closure["share_within_2_total"].mean() > 0.93
+
+
+def test_two_outputs_cannot_share_a_name(densemble, tmp_path, expected):
+    result = densemble(
+        "unfold", tmp_path / "spec.yaml", "-o", tmp_path / "a.csv", "--covariance", tmp_path / "a.csv"
+    )
+    assert result.exit_code == 2 and not (tmp_path / "a.csv").exists()

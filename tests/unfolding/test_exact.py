@@ -153,7 +153,9 @@ def test_derived_quantities_carry_the_jacobian(samples):
 
     flat = model.totals_.values.ravel()
     jacobian = np.array([derive(flat + 1e-20j * step).imag / 1e-20 for step in np.eye(16)]).T
-    np.testing.assert_allclose(model.estimates_.values.ravel(), derive(flat))
+    np.testing.assert_allclose(
+        (model.estimates_.values - [0, 0, 0, *model.totals_.origins]).ravel(), derive(flat)
+    )
     np.testing.assert_allclose(model.estimates_.covariance, jacobian @ model.totals_.covariance @ jacobian.T)
 
 
@@ -163,3 +165,13 @@ def test_the_density_integrates_to_the_yields_and_moments(samples):
     found = [density.mean() * 2 * np.pi * 0.25, 2 * np.average(np.cos(phi), weights=density)]
     np.testing.assert_allclose(found, model.estimates_.values[1, :2])
     assert model.predict([[1.1, 0]]) == 0
+
+
+def test_means_keep_their_errors_far_from_zero(samples):
+    data, simulation = samples
+    near, far = (
+        unfold(data, simulation | {"time": simulation["x_true"] + offset}, means=["time"]).estimates_
+        for offset in (0, 1e9)
+    )
+    np.testing.assert_allclose(far.values[:, -1] - 1e9, near.values[:, -1], atol=1e-6)
+    np.testing.assert_allclose(far.errors, near.errors, rtol=1e-4)

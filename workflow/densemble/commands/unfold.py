@@ -7,6 +7,7 @@ import click
 from tabulate import tabulate
 
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
+from densemble.errors import InputError
 from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.naming import naming
 from densemble.storage.tables import check_table_name, write_table
@@ -38,6 +39,8 @@ def command(
     """
     from densemble.unfolding import tables
 
+    if output and covariance and output.resolve() == covariance.resolve():
+        raise InputError(f"{output}: the covariance would replace the cells; give each its own name")
     specification = tables.read_specification(spec)
     wanted = [(output, tables.cells_table), (covariance, tables.covariance_table)]
     outputs = {path: columns for path, columns in wanted if path}

@@ -12,7 +12,7 @@ FIGURES = ("moments", "pulls", "correlation")
 
 
 def plot_unfolding(folder: Path, model: BasisUnfolding, true_totals: np.ndarray | None = None) -> None:
-    """Write each of FIGURES. `true_totals`, if known, is laid out like `model.totals_.values`."""
+    """Write each of FIGURES. `true_totals`, if known, are each cell's sums of 1, terms and variables."""
     _plot_moments(folder / "moments.png", model, true_totals)
     _plot_pulls(folder / "pulls.png", model, true_totals)
     _plot_correlation(folder / "correlation.png", model)

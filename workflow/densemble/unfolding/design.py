@@ -68,7 +68,7 @@ class Design:
         # The ratio's first functions are the report's, and its cells subdivide the report's.
         parts, inner = len(self.ratio.cells) // len(self.report.cells), len(self.ratio.cells)
         cell = np.where(ratio.cell < inner, ratio.cell // parts, ratio.cell - inner + len(self.report.cells))
-        averaged = stack(simulation.averaged, rows, len(weights))
+        averaged = stack(simulation.averaged, rows, len(weights)) - simulation.origins
         report = Blocks(ratio.start, cell, np.hstack([ratio.values[:, : self.report.shape[1]], averaged]))
         accepted = acceptance > 0
         measured = (

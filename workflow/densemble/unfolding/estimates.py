@@ -54,7 +54,7 @@ class Richer(NamedTuple):
 
 @dataclass(frozen=True)
 class Totals:
-    """The true sums in each cell: of 1, of `terms` terms, then of the columns to average."""
+    """The true sums in each cell: of 1, of `terms` terms, then of the columns to average less `origins`."""
 
     names: tuple[str, ...]
     terms: int
@@ -62,6 +62,7 @@ class Totals:
     covariance: np.ndarray
     simulation_covariance: np.ndarray
     richer: Richer | None
+    origins: np.ndarray
 
     def estimates(self, groups: np.ndarray | None = None) -> Estimates:
         """For each cell, or for the unions of the cells that have the same number in `groups`."""
@@ -81,7 +82,8 @@ class Totals:
         def propagate(covariance: np.ndarray) -> np.ndarray:
             return apply(apply(covariance).T)
 
-        statistical = self.names, values, propagate(self.covariance), propagate(self.simulation_covariance)
+        reported = values + np.r_[np.zeros(1 + self.terms), self.origins]
+        statistical = self.names, reported, propagate(self.covariance), propagate(self.simulation_covariance)
         if self.richer is None:
             return Estimates(*statistical)
         shift = derived(members @ self.richer.totals, self.terms) - values

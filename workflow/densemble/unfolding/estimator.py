@@ -66,7 +66,9 @@ class BasisUnfolding(Estimator):
         if found := self._solve_richer(design, richest, system, options):
             richer = Richer(found.totals, data_covariance(system, found.transfer - solution.transfer))
         names = ("yield", *map(str, design.terms), *(f"mean({name})" for name in settings.averaged))
-        self.totals_ = Totals(names, len(design.terms), solution.totals, covariance, from_simulation, richer)
+        self.totals_ = Totals(
+            names, len(design.terms), solution.totals, covariance, from_simulation, richer, simulated.origins
+        )
         self.estimates_ = self.totals_.estimates()
         self.overall_ = self.totals_.estimates(np.zeros(len(self.cells_), dtype=int))
         bins = np.indices(self.cells_.shape).reshape(-1, len(self.cells_))

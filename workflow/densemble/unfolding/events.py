@@ -73,6 +73,11 @@ class Simulation(Data):
     acceptance: np.ndarray
     averaged: Sequence[np.ndarray]
 
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """Columns are averaged about these: far from zero, their variance would be lost in rounding."""
+        return np.array([np.median(column[:_CHUNK]) for column in self.averaged])
+
 
 class _Columns:
     """A table, or any mapping of names to arrays, whose faults are named with their place."""
