@@ -178,3 +178,15 @@ def test_the_first_stored_format_opens():
     assert stored.domain.strays(
         {"pha": np.array([13e3, 9e4]), "pixels": [118] * 2, "m2l": [0.03] * 2, "m2t": [0.005] * 2}
     ).tolist() == [False, True]
+
+
+def test_a_polarized_source_given_as_unpolarized_is_pointed_out(toy, rng, measured, tmp_path):
+    source, flat, polarized = (
+        toy.write(tmp_path / f"{index}.parquet", events(rng, power_law(rng, 20_000, 2), degree))
+        for index, degree in enumerate((0.3, 0, 0.6))
+    )
+    assert not measured(source, "--model", toy.folder, "--unpolarized", flat)["warnings"]
+    assert (
+        "is modulated by"
+        in measured(source, "--model", toy.folder, "--unpolarized", polarized)["warnings"][0]
+    )

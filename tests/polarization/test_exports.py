@@ -123,7 +123,7 @@ def test_the_page_holds_the_results_and_loads_nothing(page):
     assert "<script" not in text and "<b>" not in text
     assert all(target.startswith("data:") for target in re.findall(r'(?:src|href)="([^"]*)"', text))
     assert json.loads(html.unescape(re.search(r'<pre id="result">(.*?)</pre>', text, re.DOTALL)[1])) == result
-    assert "too few events" in text and "&lt; " in text
+    assert "too little signal" in text and "&lt; " in text
     drawn = {file.stem for file in path.parent.glob("*.pdf")}
     assert drawn == {"contours", "modulation", "energy", "true-energy", "smooth"}
 

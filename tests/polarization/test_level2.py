@@ -8,9 +8,8 @@ from astropy.io import fits
 
 from densemble.polarimetry.observation.selection import common_times
 from densemble.storage.columns import take
+from tests.polarization.flight import BACKGROUND, SOURCE, fly, region
 from tests.polarization.toy import (
-    CLOCK,
-    POINTING,
     START,
     distance,
     draw_angles,
@@ -19,49 +18,6 @@ from tests.polarization.toy import (
     write_level2,
     write_modulation,
 )
-
-FLIGHT = {"simulated": False, "keywords": CLOCK | POINTING}
-# 60 and 120 to 240 seconds of arc, at 2.6 a pixel.
-SOURCE = 'fk5\ncircle(05:34:31.92,+22:00:52.2,60")'
-BACKGROUND = 'fk5\nannulus(83.633,22.0145,120",240")'
-
-
-def region(path, text):
-    path.write_text(f"# Region file format: DS9 version 4.1\nglobal color=green\n{text}\n")
-    return path
-
-
-def fly(toy, rng, folder, unit, roll, mirrored=False, gain=1.0, count=60_000):
-    """A source 60% polarized at 25° on the sky, on a polarized background. The roll changes halfway."""
-    time = START + np.sort(rng.uniform(0, 1000, 3 * count))
-    is_source = rng.random(len(time)) < 1 / 3
-    rolls = np.where(time < START + 500, roll, roll + 17)
-    sign = -1 if mirrored else 1
-    angle = sign * (np.where(is_source, 25, -45) - rolls)
-    drawn = events(rng, power_law(rng, len(time), 1), np.where(is_source, 0.6, 0.9), angle, gain) | {
-        "time": time
-    }
-    x, y = 300.5 + np.where(
-        is_source, rng.normal(0, 4, (2, len(time))), rng.uniform(-100, 100, (2, len(time)))
-    )
-    sky = 2 * np.exp(2j * (sign * drawn["phi_moments"] + np.radians(rolls))) - 0.02
-    kept = (time < START + 200) | (time > START + 300)
-    # What Level 2 leaves out is a calibration source.
-    drawn["phi"] = np.where(kept, drawn["phi"], 0)
-    columns = {
-        "time": time,
-        "energy": drawn["energy"] / gain,
-        "stokes": sky,
-        "x": x,
-        "y": y,
-        "trg_id": drawn["trg_id"],
-    }
-    level1 = toy.write(folder / f"{unit}.parquet", drawn, detector_unit=unit, **FLIGHT)
-    return (
-        level1,
-        write_level2(folder / f"{unit}_l2.fits", **take(columns, kept), unit=unit),
-        take(columns, kept),
-    )
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +49,18 @@ def test_exported_lists_keep_the_sky_and_the_ratio_of_areas(flight, toy, measure
     assert header["LIVETIME"] == pytest.approx(1000, abs=0.1)
 
 
-@pytest.mark.parametrize("gain", [0.87, 1.2])
+def test_responses_of_the_wrong_kind_are_refused(flight, toy, measured, refused, tmp_path):
+    level1 = flight[0][0][0]
+    measured(level1, "--model", toy.folder, "--export", tmp_path)
+    missions = write_modulation(tmp_path / "mission.fits", lambda energy: energy / 20, weights="NONE")
+    assert "another model" in refused(tmp_path / "du1_events.fits", "--modulation", missions)
+    assert "no effective area" in refused(
+        level1, "--model", toy.folder, "--export", tmp_path, "--arf", missions
+    )
+    assert "beyond ASCII" in refused(level1, "--model", toy.folder, "--export", tmp_path / "José")
+
+
+@pytest.mark.parametrize("gain", [0.87, 1.15])
 def test_level_2s_energies_correct_for_the_gain(gain, toy, rng, measured, tmp_path):
     drawn = events(rng, power_law(rng, 300_000, 1), 1.0, gain=gain)
     level2 = write_level2(
@@ -103,6 +70,16 @@ def test_level_2s_energies_correct_for_the_gain(gain, toy, rng, measured, tmp_pa
     blind, told = measured(*words), measured(*words, "--level2", level2)
     assert abs(told["degree"] - 1) < 0.02 < abs(blind["degree"] - 1)
     assert told["systematics"]["gain"] < blind["systematics"]["gain"]
+
+
+def test_a_gain_beyond_the_allowed_drift_needs_level_2(toy, rng, measured, refused, tmp_path):
+    drawn = events(rng, power_law(rng, 300_000, 1), 1.0, gain=1.2)
+    level2 = write_level2(
+        tmp_path / "l2.fits", drawn["time"], drawn["energy"] / 1.2, np.exp(2j * drawn["phi"])
+    )
+    words = (toy.write(tmp_path / "l1.parquet", drawn), "--model", toy.folder)
+    assert "at a higher gain" in refused(*words)
+    assert abs(measured(*words, "--level2", level2)["degree"] - 1) < 0.02
 
 
 def test_stokes_parameters_that_are_not_the_tracks_give_no_sky_angle(flight, toy, rng, measured, tmp_path):
@@ -120,6 +97,9 @@ def test_barycentred_times_come_through_level_2(flight, toy, measured, refused, 
     assert "--barycentred" in refused(level1, "--level2", shifted, *model)
     bins = measured(level1, "--level2", level2, "--barycentred", shifted, "--time-bins", 2, *model)["bins"]
     assert bins[0]["low"] == pytest.approx(START + 400, abs=0.1)
+    (gti := tmp_path / "gti.csv").write_text(f"start,stop\n{START + 100},{START + 450}\n")
+    cut = (level1, "--level2", level2, "--gti", gti, *model)
+    assert measured(*cut, "--barycentred", shifted)["events"] == measured(*cut)["events"]
     assert "same events" in refused(level1, "--level2", level2, "--barycentred", flight[0][1][1], *model)
 
 

@@ -79,3 +79,12 @@ def test_pulls_through_the_calibration_for_hard_and_soft_spectra(toy, rng):
     # Each spectrum by itself, since a fixed calibration would be too high for one and too low for the other.
     assert np.abs(np.reshape(along, (-1, 2)).mean(axis=0)).max() < 0.25
     assert np.std(along + across) == pytest.approx(1, abs=0.09)
+
+
+def test_a_few_events_that_line_up_keep_an_honest_error():
+    ones = np.ones(20)
+    estimate = estimate_polarization(
+        Terms(2 * np.exp(0.2j * np.linspace(-1, 1, 20)), ones, ones / 2, ones), CalibrationErrors()
+    )
+    # A fully polarized source, with a modulation factor of a half.
+    assert estimate.degree_error == pytest.approx(np.sqrt((2 - 0.25) / 20) / 0.5, rel=0.01)

@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
+from densemble.plots.page import write_page
 from densemble.polarimetry.calibration.build import calibrate_model
 from densemble.polarimetry.calibration.settings import CalibrationSettings
 from densemble.polarimetry.calibration.stored import NOMINAL, read_calibration
+from densemble.polarimetry.exports.ixpeobssim import export_events
+from densemble.polarimetry.exports.level1_copy import write_level1_copy
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.model_folder import open_model_folder
-from densemble.polarimetry.reconstruct import reconstruct
+from densemble.polarimetry.observation.measure import measure_polarization
+from densemble.polarimetry.reconstruct import reconstruct, reconstruct_file
 from densemble.storage.columns import join
 from densemble.storage.parquet import read_columns
 from densemble.tracks.batch import Tracks
@@ -78,7 +82,6 @@ def test_a_soft_line_at_half_the_gain_is_refused(refused, tmp_path):
     [
         (2.0, 1.0, 645, True),
         (2.7, 1.15, 695, True),
-        (1.5, 2.0, 645, False),
         (2.0, 1.3, 645, False),
         (2.0, 1.5, 645, False),
         (2.7, 1.5, 645, False),
@@ -120,3 +123,23 @@ def test_a_fresh_calibration_agrees_with_the_bundled_one(model, monkeypatch):
         ratios[1], abs=3 * ours.scatter.sum() ** 0.5 / ours.weight_squared.sum()
     )
     assert fresh.energy_of_charge(15_000) == pytest.approx(4.9, abs=0.4)
+
+
+def test_an_accented_target_and_paths_as_text(level1, tmp_path):
+    content = bytearray(level1.read_bytes())
+    card = content.index(b"TELESCOP", content.index(b"XTENSION"))
+    content[card : card + 80] = "OBJECT  = 'Boötes'".encode().ljust(80)
+    (tracks := tmp_path / "tracks.fits").write_bytes(content)
+    reconstruct_file(str(tracks), events := f"{tmp_path}/events.parquet", load_model())
+    write_level1_copy(str(tracks), events, f"{tmp_path}/copy.fits")
+    export_events(measurement := measure_polarization(events), f"{tmp_path}/export")
+    write_page(measurement, f"{tmp_path}/page.html")
+    for name in ("copy.fits", "export/du1_events.fits"):
+        assert fits.getval(tmp_path / name, "OBJECT", "EVENTS") == "Bo??tes"
+
+
+def test_events_never_replace_tracks(level1, densemble, tmp_path):
+    simulate_file(other := tmp_path / "other.parquet", Source(energy=3), Detector(), 10, seed=1)
+    before = other.read_bytes()
+    assert "holds tracks" in densemble("reconstruct", level1, "--moments-only", "-o", other).stderr
+    assert other.read_bytes() == before

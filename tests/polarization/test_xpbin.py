@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
+from tests.polarization.flight import BACKGROUND, SOURCE, fly, region
 from tests.polarization.toy import START, draw_angles, events, power_law, write_level2
 
 XPBIN = Path(os.environ.get("DENSEMBLE_XPBIN", ""))
@@ -83,3 +84,15 @@ def test_xpbin_recovers_the_source_from_our_lists_and_responses(toy, rng, measur
     assert amplitudes[0] == pytest.approx(1, abs=0.015)
     expected = 0.8 * np.exp(2j * np.radians(35))
     assert amplitudes[1:] == pytest.approx([expected.real, expected.imag], abs=3.5 * ours["q_error"])
+
+
+def test_the_script_subtracts_the_background(toy, rng, measured, tmp_path):
+    level1, level2, _ = fly(toy, rng, tmp_path, "DU1", 30)
+    regions = ("--source-region", region(tmp_path / "source.reg", SOURCE))
+    regions += ("--background-region", region(tmp_path / "background.reg", BACKGROUND))
+    measured(level1, "--level2", level2, *regions, "--model", toy.folder, "--export", tmp_path)
+    run(["sh", tmp_path / "xpbin.sh"], tmp_path)
+    cube = fits.getdata(tmp_path / "du1_events_pcube.fits", 1)[0]
+    assert abs(cube["PD"] - 0.6) < 3 * cube["PD_ERR"] < 0.06 and abs(cube["PA"] - 25) < 3 * cube["PA_ERR"]
+    background = fits.getval(tmp_path / "du1_events_pha1q.fits", "BACKFILE", "SPECTRUM")
+    assert fits.getval(background, "BACKSCAL", "SPECTRUM") == pytest.approx(12, rel=1e-3)

@@ -94,6 +94,11 @@ def command(
     if arf and not export:
         raise InputError("--arf is the area for --export; give that too, or --acceptance for Level-2 input")
     # What is exported or drawn is imported only then: matplotlib alone takes longer than a small measurement.
+    if export:
+        from densemble.polarimetry.exports.ixpeobssim import FITS_NAMES, export_events, export_folder
+
+        for earlier in (path for pattern in FITS_NAMES for path in export_folder(export).glob(pattern)):
+            refuse_overwrite(earlier, inputs)
     if export_level1:
         from densemble.polarimetry.exports.heasoft import export_level1_copies
         from densemble.polarimetry.exports.level1_copy import copy_name
@@ -104,10 +109,6 @@ def command(
         files = tuple(export_level1_copies(files, export_level1, analysis.model))
     measurement = measure_polarization(files, analysis)
     if export:
-        from densemble.polarimetry.exports.ixpeobssim import FITS_NAMES, export_events
-
-        for earlier in (path for pattern in FITS_NAMES for path in export.glob(pattern)):
-            refuse_overwrite(earlier, inputs)
         click.echo(f"densemble: {export_events(measurement, export, arf)} runs xpbin on the export", err=True)
     if page or figures:
         from densemble.plots.page import write_figures, write_page

@@ -40,7 +40,7 @@ def write_figures(measurement: Measurement, folder: Path, ending: str = ".pdf") 
     return captions
 
 
-def write_page(measurement: Measurement, path: Path, title: str | None = None) -> None:
+def write_page(measurement: Measurement, path: Path | str, title: str | None = None) -> None:
     with TemporaryDirectory(prefix="densemble-") as folder:
         drawn = write_figures(measurement, Path(folder), ".svg")
         figures = {caption: base64.b64encode(file.read_bytes()).decode() for file, caption in drawn.items()}
@@ -57,4 +57,4 @@ def write_page(measurement: Measurement, path: Path, title: str | None = None) -
         result=measurement.as_dict(),
         version=__version__,
     )
-    write_text(path, page)
+    write_text(Path(path), page)

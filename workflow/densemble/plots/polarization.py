@@ -89,10 +89,11 @@ def plot_bins(path: Path, bins: Sequence[Bin], label: str, whole: Estimate, fram
                 )
         if any(part.estimate and not part.estimate.detected for part in bins):
             upper.plot([], [], "v", color=COLOURS[1], label="99% upper limit")
-            upper.legend()
+            drawing.legend(loc="outside upper center")
         if not lower.has_data():
             lower.set_ylim(-90, 90)
         upper.set_ylim(bottom=0)
+        lower.set_xlim(bins[0].low - start, bins[-1].high - start)
 
 
 def plot_smooth(
@@ -142,6 +143,9 @@ def plot_modulation_curve(path: Path, measurement: Measurement) -> None:
     place = np.minimum((angle + 90) / 180 * _ANGLE_BINS, _ANGLE_BINS - 1).astype(np.intp)
     sums, squares = (np.bincount(place, weight**power, _ANGLE_BINS) for power in (1, 2))
     centres, fine = (np.arange(_ANGLE_BINS) + 0.5) * 180 / _ANGLE_BINS - 90, np.linspace(-90, 90, 181)
+    # Where spurious modulation was subtracted from Q and U, their angle alone has lost only half of it.
+    left = weight @ (events["stokes"] - 2 * np.exp(2j * np.radians(angle)))
+    sums += (left * np.exp(-2j * np.radians(centres))).real / _ANGLE_BINS
     amplitude = estimate.degree * estimate.modulation_factor
     with figure(path, 5.4, 3.4) as drawing:
         axes = drawing.subplots()

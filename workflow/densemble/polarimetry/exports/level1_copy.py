@@ -16,7 +16,7 @@ from densemble.polarimetry.observation.mission_files import MODEL_KEYWORD, NETWO
 from densemble.storage.atomic import atomic_path, refuse_overwrite
 from densemble.storage.parquet import read_columns, read_stamp
 from densemble.tracks.fits_info import events_table
-from densemble.tracks.fits_stream import FITS_BLOCK, Table, open_stream
+from densemble.tracks.fits_stream import FITS_BLOCK, Table, open_stream, parse_header
 
 _ANGLE = "DETPHI2"
 _ROWS, _BYTES = 1 << 16, 1 << 22
@@ -27,8 +27,9 @@ def copy_name(level1: Path) -> str:
     return re.sub(r"(\.fits?)?(\.gz)?$", "", level1.name, count=1, flags=re.IGNORECASE) + "_nn.fits"
 
 
-def write_level1_copy(level1: Path, events: Path, output: Path) -> None:
+def write_level1_copy(level1: Path | str, events: Path | str, output: Path | str) -> None:
     """`events` is the file's reconstruction. A flagged event gets no weight. The copy is not compressed."""
+    level1, events, output = Path(level1), Path(events), Path(output)
     table, stamp = events_table(level1), read_stamp(events, EVENTS)
     refuse_overwrite(output, (level1, events))
     if not stamp.get("model"):
@@ -65,7 +66,7 @@ def _copy_up_to(table: Table, source: BinaryIO, target: BinaryIO) -> fits.Header
         place for place in range(0, table.start, FITS_BLOCK) if before.startswith(b"XTENSION=", place)
     )
     target.write(before[:start])
-    return fits.Header.fromstring(before[start:])
+    return parse_header(before[start:])
 
 
 def _widened(header: fits.Header, added: Sequence[str], model: str) -> fits.Header:

@@ -27,6 +27,7 @@ FEWEST_EVENTS = 100
 _MOST_UNCALIBRATED = 0.1
 _MOST_UNMAPPED = 0.2
 _MOST_GAIN_STEPS = 2
+_MOST_SPURIOUS = 0.05
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ def _check_conversions(
     notes: list[str],
 ) -> None:
     """Say so if the tracks look like the other choice of `gas_only`."""
+    if gas_only and all("true_z" in exposure.events for exposure in exposures):
+        return  # the truth has dropped all others
     events = join([{name: e.events[name] for name in ("energy", "factor", "p_gas")} for e in exposures])
     events = take(events, events["factor"] > 0)
     if len(events["p_gas"]) < 100:
@@ -145,6 +148,18 @@ def _always(modulation: Modulation, energy: np.ndarray, factor: np.ndarray) -> M
 def _beam(exposure: Exposure, stated: PolarizedFile) -> Beam:
     polarization = stated.degree * np.exp(2j * np.radians(stated.angle_deg))
     return Beam(str(exposure.path), polarization, exposure.events)
+
+
+def check_unpolarized(unpolarized: Sequence[Exposure], notes: list[str]) -> None:
+    """Only its size tells a source's polarization from a detector's spurious modulation."""
+    for exposure in unpolarized:
+        weight, stokes = exposure.events["weight"], exposure.events["stokes"]
+        modulation, noise = abs(weight @ stokes) / weight.sum(), np.sqrt(2 * weight @ weight) / weight.sum()
+        if modulation > _MOST_SPURIOUS + 3 * noise:
+            notes.append(
+                f"{exposure.path.name} is modulated by {modulation:.0%}, far more than a working detector "
+                "fakes, and all of that is subtracted. If its source is polarized, this result is wrong."
+            )
 
 
 def without_spurious(

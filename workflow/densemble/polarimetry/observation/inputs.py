@@ -16,7 +16,7 @@ from densemble.polarimetry.observation.duplicates import fingerprints
 from densemble.polarimetry.observation.exposure import Exposure, Origin
 from densemble.polarimetry.observation.mission_files import holds_stokes
 from densemble.polarimetry.thresholds import Thresholds
-from densemble.storage.parquet import open_parquet, read_columns, read_stamp, stamp_of
+from densemble.storage.parquet import is_parquet, open_parquet, read_columns, read_stamp, stamp_of
 from densemble.tracks.flags import NO_ANSWER, STRAY
 
 if TYPE_CHECKING:
@@ -46,17 +46,12 @@ class _Method(NamedTuple):
         return f"model {self.model} and thresholds {self.thresholds.cluster} and {self.thresholds.moments}"
 
 
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
-
-
 def is_level2(path: Path) -> bool:
-    return not _is_parquet(path) and holds_stokes(path)
+    return not is_parquet(path) and holds_stokes(path)
 
 
 def is_events(path: Path) -> bool:
-    return _is_parquet(path) and read_stamp(path).get("kind") == EVENTS.kind
+    return is_parquet(path) and read_stamp(path).get("kind") == EVENTS.kind
 
 
 def fingerprint(exposure: Exposure) -> np.ndarray:

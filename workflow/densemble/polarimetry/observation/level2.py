@@ -30,8 +30,11 @@ def weigh_level2(
         raise InputError(
             f"{modulation.path}: has values above 1, so is no modulation factor; give a modfact file"
         )
-    if modulation.model and exposure.keywords.get(MODEL_KEYWORD, modulation.model) != modulation.model:
-        raise InputError(f"{modulation.path}: is for another model than {exposure.path}; give its own")
+    if exposure.keywords.get(MODEL_KEYWORD, modulation.model) != modulation.model:
+        raise InputError(
+            f"{modulation.path}: is for another model than the network behind {exposure.path}; give the "
+            "modulation factor that --export wrote for it"
+        )
     energy = exposure.events["energy"]
     weight, factor = _weights(exposure, modulation, weight_column), modulation(energy)
     usable = (factor > 0) & np.isfinite(weight) & (weight >= 0)
@@ -81,7 +84,7 @@ def join_level2(
     time = clock.events["time"][rows]
     span = np.array([[time.min(), time.max()]])
     joined = replace(
-        exposure.with_columns(**taken, time=time),
+        exposure.with_columns(**taken, time=time, own_time=own["time"]),
         origin="simulated" if exposure.origin == "simulated" else "flight",
         unit=exposure.unit or level2.unit,
         keywords=exposure.keywords | level2.keywords | clock.keywords,

@@ -18,7 +18,12 @@ from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.frames import common_frame, turned, with_fixed_rotations
 from densemble.polarimetry.observation.inputs import Reader, fingerprint, is_level2
 from densemble.polarimetry.observation.level2 import join_level2, weigh_level2
-from densemble.polarimetry.observation.mission_files import BOUND_KEYWORD, read_level2, read_spectral_file
+from densemble.polarimetry.observation.mission_files import (
+    BOUND_KEYWORD,
+    read_area,
+    read_level2,
+    read_spectral_file,
+)
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sample import Bin, Sample
 from densemble.polarimetry.observation.settings import Analysis
@@ -44,9 +49,12 @@ class _Calibrated:
     maps: dict[tuple[int, ...], SpuriousMap] = field(default_factory=dict)
 
 
-def measure_polarization(files: Sequence[Path | str], analysis: Analysis | None = None) -> Measurement:
+def measure_polarization(
+    files: Sequence[Path | str] | Path | str, analysis: Analysis | None = None
+) -> Measurement:
     """Measure one source in track files, event files or Level-2 files. No input is changed."""
-    paths, analysis = [Path(file) for file in files], analysis or Analysis()
+    paths = [Path(files)] if isinstance(files, Path | str) else [Path(file) for file in files]
+    analysis = analysis or Analysis()
     if not paths:
         raise InputError("no file to measure; give tracks, events or a Level-2 file")
     for path in (*paths, *analysis.files()):
@@ -92,7 +100,7 @@ def _band(analysis: Analysis, level2: bool) -> tuple[float, float]:
 
 def _from_level2(paths: Sequence[Path], analysis: Analysis, notes: list[str]) -> _Calibrated:
     modulations = [read_spectral_file(path) for path in analysis.modulation]
-    areas = [read_spectral_file(path) for path in analysis.acceptance]
+    areas = [read_area(path) for path in analysis.acceptance]
     exposures = [read_level2(path, analysis.weight_column) for path in paths]
     check_distinct([(exposure.path, fingerprint(exposure)) for exposure in exposures], notes)
     exposures = [_cut(selection.in_own_good_times(exposure), analysis, notes) for exposure in exposures]
@@ -118,6 +126,7 @@ def _from_tracks(
             raise InputError(f"{reference.path}: {count} events pass the cuts, too few to calibrate with")
 
     unpolarized, beams = references[: len(analysis.unpolarized)], references[len(analysis.unpolarized) :]
+    calibrating.check_unpolarized(unpolarized, notes)
     if beams:
         calibrated = _by_beams(exposures, unpolarized, beams, analysis, notes)
     else:

@@ -143,6 +143,16 @@ def read_spectral_file(path: Path) -> SpectralFile:
     )
 
 
+def read_area(path: Path) -> SpectralFile:
+    area = read_spectral_file(path)
+    cards = (card for table in read_layout(path).tables.values() for card in table.header.items())
+    if area.values.max() <= 1 and not any(
+        key.startswith("TUNIT") and "cm" in str(unit) for key, unit in cards
+    ):
+        raise InputError(f"{path}: is not in cm², so is no effective area; give an ARF")
+    return area
+
+
 def for_unit(files: Sequence[SpectralFile], unit: str | None, events: Path) -> SpectralFile:
     suitable = [file for file in files if file.unit == unit or None in (file.unit, unit)]
     if len(suitable) != 1:

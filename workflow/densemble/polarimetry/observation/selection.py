@@ -26,7 +26,13 @@ def in_given_good_times(exposure: Exposure, path: Path) -> Exposure:
     intervals, keywords = read_good_times(path)
     if "time" not in exposure.events:
         raise InputError(f"{exposure.path}: has no TIME, so the intervals of {path} cannot be applied")
-    if "TIMEREF" in keywords and is_barycentred(keywords) != is_barycentred(exposure.keywords):
+    if "own_time" in exposure.events and not is_barycentred(keywords) and len(exposure):
+        # Level 2 has lent its clock, but the intervals are on that of the Level-1 file.
+        order = np.argsort(own_time := exposure.events["own_time"])
+        intervals = intervals + np.interp(
+            intervals, own_time[order], (exposure.events["time"] - own_time)[order]
+        )
+    elif "TIMEREF" in keywords and is_barycentred(keywords) != is_barycentred(exposure.keywords):
         raise InputError(
             f"{path}: of these intervals and the times of {exposure.path}, only one is barycentred; "
             "make the intervals on the same clock"

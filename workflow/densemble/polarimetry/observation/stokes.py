@@ -90,7 +90,11 @@ def estimate_polarization(terms: Terms, errors: CalibrationErrors) -> Estimate |
         return None
     stokes = sums.total[:2] / signal
     slopes = np.column_stack([np.eye(2), -stokes])
-    covariance = slopes @ spread @ slopes.T + errors.spurious_variance * np.eye(2)
+    covariance = slopes @ spread @ slopes.T
+    # A few events may line up by chance, but no source scatters less than a fully polarized one.
+    least = (spread[0, 0] + spread[1, 1]) / 2 - spread[2, 2]
+    shortfall = max(least - np.linalg.eigvalsh(covariance)[0], 0)
+    covariance += (shortfall + errors.spurious_variance) * np.eye(2)
     covariance = (covariance + errors.sensitivity_variance * np.outer(stokes, stokes)) / signal**2
     null_error = np.sqrt((spread[0, 0] + spread[1, 1]) / 2 + errors.spurious_variance) / signal
 

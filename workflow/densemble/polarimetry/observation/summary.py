@@ -3,11 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from tabulate import tabulate
+
 from densemble.polarimetry.observation.exposure import FRAMES
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sample import Bin
 from densemble.polarimetry.observation.screening import STRAYS
 from densemble.polarimetry.observation.stokes import Estimate
+from densemble.storage.rounding import with_error
 
 AXIS_NAMES = {"energy": "Energy (keV)", "time": "Time (s)", "phase": "Pulse phase"}
 TRUE_ENERGY = "True energy (keV)"
@@ -19,12 +22,6 @@ _SPURIOUS = {
 }
 
 
-def with_error(value: float, error: float, unit: str = "") -> str:
-    """Rounded to two figures of the error."""
-    digits = min(max(1 - math.floor(math.log10(error)), 0), 6) if error > 0 else 3
-    return f"{value:.{digits}f}{unit} ± {error:.{digits}f}{unit}"
-
-
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.{2 if fraction < 0.01 else 1}f}%"
 
@@ -32,11 +29,13 @@ def percent(fraction: float) -> str:
 def degree_text(estimate: Estimate) -> str:
     if estimate.upper_limit is not None:
         return f"< {percent(estimate.upper_limit)}"
-    return with_error(100 * estimate.degree, 100 * estimate.degree_error, "%")
+    return with_error(100 * estimate.degree, 100 * estimate.degree_error, unit="%")
 
 
 def angle_text(estimate: Estimate) -> str:
-    return with_error(estimate.angle_deg, estimate.angle_error_deg, "°") if estimate.detected else "unknown"
+    return (
+        with_error(estimate.angle_deg, estimate.angle_error_deg, unit="°") if estimate.detected else "unknown"
+    )
 
 
 def overview(measurement: Measurement) -> list[tuple[str, str]]:
@@ -76,7 +75,7 @@ def bin_table(axis: str, bins: Sequence[Bin]) -> list[list[str]]:
 
 def _cells(estimate: Estimate | None) -> list[str]:
     if estimate is None:
-        return ["too few events", "", "", ""]
+        return ["too little signal", "", "", ""]
     return [
         degree_text(estimate),
         angle_text(estimate),
@@ -102,9 +101,5 @@ def summary(measurement: Measurement) -> str:
     if strays:
         blocks[0].append(["Stray tracks", f"{strays:,} left out"])
     notes = "\n".join(f"Warning: {note}" for note in measurement.notes)
-    return "\n\n".join(filter(None, [*map(_aligned, blocks), notes]))
-
-
-def _aligned(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    aligned = (tabulate(rows, tablefmt="plain", disable_numparse=True) for rows in blocks)
+    return "\n\n".join(filter(None, [*aligned, notes]))
