@@ -168,3 +168,20 @@ def test_text_never_becomes_a_formula(tmp_path):
 def test_gaps_where_they_are_allowed(tmp_path):
     table = read_table(saved(tmp_path, "x;y\n1,5;1\n;2\nNA;3\n"))
     np.testing.assert_array_equal(table.numbers("x", missing=True), [1.5, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_table_read_in_pieces_keeps_every_row(tmp_path, monkeypatch, end):
+    monkeypatch.setattr("densemble.storage.delimited._PIECE_BYTES", 37)
+    lines = ["a,b", *(f"{row},{row / 4}" for row in range(500)), "", ""]
+    (tmp_path / "a.csv").write_bytes(end.join(lines).encode())
+    np.testing.assert_array_equal(
+        read_table(tmp_path / "a.csv").matrix(["a", "b"]), np.outer(range(500), [1, 0.25])
+    )
+
+
+@pytest.mark.parametrize("last", ["1,Müller", "Müller"])
+def test_a_late_byte_of_another_encoding_is_named(tmp_path, last):
+    (tmp_path / "a.csv").write_bytes(("a,b\n" + "1,x\n" * 9000 + last).encode("cp1252"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_table(tmp_path / "a.csv")

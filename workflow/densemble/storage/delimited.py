@@ -1,5 +1,6 @@
 """CSV and its relatives as people save them: find the separator and the header, and keep every data row."""
 
+import codecs
 import csv
 import io
 import re
@@ -7,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,9 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from densemble.errors import InputError
+from densemble.parallel import ordered_map
 from densemble.storage.numerals import MISSING, evident_marks, parse_numbers, possible_marks
 
 _SAMPLE_ROWS = 300
+_PIECE_BYTES = 1 << 22
 # The csv module leaves the quotes of a cell that starts with a space.
 _QUOTED = re.compile(r'^"(.*)"$')
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|somme|suma|gesamt|mean|average)\W*", re.I)
@@ -49,7 +52,7 @@ class Delimited:
         self._path = path
         self._content = content
         try:
-            self._text = content.decode("utf-8-sig")
+            content.decode()
         except UnicodeDecodeError:
             raise InputError(f"{path}: not UTF-8 text; save the table as 'CSV UTF-8' or Parquet") from None
         self._separator = self._choose_separator()
@@ -85,9 +88,9 @@ class Delimited:
                 )
         return ""
 
-    def _rows(self, separator: str, characters: int | None = 1 << 20) -> Iterator[_Row]:
+    def _rows(self, separator: str) -> Iterator[_Row]:
         """The rows that are not blank. A lone "" is how programs write a single column's missing value."""
-        lines = io.StringIO(self._text[:characters], newline=None)
+        lines = io.TextIOWrapper(io.BytesIO(self._content), "utf-8-sig")
         reader = csv.reader(lines, delimiter=separator)
         try:
             for cells in reader:
@@ -98,7 +101,7 @@ class Delimited:
             raise InputError(f"{self._path}, line {reader.line_num}: a quote is never closed") from None
 
     def _data_rows(self) -> Iterator[_Row]:
-        return (row for row in self._rows(self._separator, None) if row.line > self._header.line)
+        return (row for row in self._rows(self._separator) if row.line > self._header.line)
 
     def _choose_separator(self) -> str:
         for separator in "\t;|,":
@@ -109,8 +112,8 @@ class Delimited:
                 return separator
         words = [row.cells[0].removeprefix("#").split() for row in rows]
         if len(words[-1]) > 1 and all(map(possible_marks, words[-1])) and " " in "".join(rows[0].cells):
-            self._text = re.sub(r" +", "\t", re.sub(r"(?m)^[ #]+| +(?=\r?$)", "", self._text))
-            self._content = self._text.encode()
+            bare = re.sub(rb"(?m)^[ #]+| +(?=\r?$)", b"", self._content.removeprefix(codecs.BOM_UTF8))
+            self._content = re.sub(rb" +", b"\t", bare)
         return "\t"
 
     def _choose_header(self, rows: list[_Row]) -> _Row:
@@ -140,18 +143,15 @@ class Delimited:
         for end in islice(re.finditer(rb"\r\n?|\n", self._content), self._header.line):
             start = end.end()
         names = [str(index) for index in range(max(width, len(self.names)))]
-        blank = f" \t{self._separator}"
+        quoted = self._content.find(b'"', start) >= 0
+        # Without quotes every line end is a row's end, so threads can share the text.
+        guesses = () if quoted else range(start + _PIECE_BYTES, len(self._content), _PIECE_BYTES)
+        cuts = sorted(
+            {start, len(self._content), *(self._content.find(b"\n", at) + 1 or start for at in guesses)}
+        )
         try:
-            columns = pyarrow.csv.read_csv(
-                pa.py_buffer(self._content)[start:],
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            ).columns
+            pieces = ordered_map(lambda span: self._read_piece(span, names, quoted), pairwise(cuts))
+            columns = pa.concat_tables(pieces).columns
         except pa.ArrowInvalid:
             return self._read_row_by_row()
         if pc.any(_empty(columns[0])).as_py():
@@ -162,11 +162,24 @@ class Delimited:
         if not all(pc.all(_empty(column)).as_py() for column in columns[len(self._header.cells) :]):
             return self._read_row_by_row()
         # A quote that is stray or never closed would swallow the rows after it.
-        if self._content.find(b'"', start) >= 0 and any(
+        if quoted and any(
             pc.any(pc.match_substring_regex(column, r'^\s+"|[\r\n]')).as_py() for column in columns
         ):
             return self._read_row_by_row()
         return columns
+
+    def _read_piece(self, span: tuple[int, int], names: list[str], quoted: bool) -> pa.Table:
+        blank = f" \t{self._separator}"
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(self._content)[slice(*span)],
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._separator,
+                newlines_in_values=quoted,
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
 
     def _read_row_by_row(self) -> list[pa.ChunkedArray]:
         """Slower, for files with blank or uneven rows; it knows each row's line."""

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from densemble.errors import InputError
+from densemble.parallel import ordered_map
 from densemble.storage.atomic import atomic_path
 from densemble.storage.columns import matching
 from densemble.storage.delimited import Delimited
@@ -121,7 +122,7 @@ class Table:
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """Several columns, with shape (rows, len(names))."""
-        return np.stack([self.numbers(name) for name in names], axis=1) if names else np.empty((len(self), 0))
+        return np.column_stack([np.empty((len(self), 0)), *ordered_map(self.numbers, names)])
 
     def positive(self, name: str) -> np.ndarray:
         values = self.numbers(name)
