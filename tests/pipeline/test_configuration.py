@@ -12,7 +12,7 @@ import yaml
 from densemble.errors import InputError
 from densemble.planning.configuration import PRESETS, load_study, preset_path
 from densemble.planning.slurm import placement, time_and_memory
-from densemble.planning.study import Cluster
+from densemble.planning.study import Cluster, file_name
 from densemble.planning.tasks import Cost
 from tests.pipeline.checkouts import REPOSITORY, Checkout, finish, start
 
@@ -69,6 +69,10 @@ def test_the_command_refuses_before_any_job(tmp_path):
     assert "densemble: preset smoke + mine.yaml: bootstrap.replicats: no such setting" in output
     assert "Traceback" not in output
     assert not (tmp_path / "results").exists()
+
+
+def test_accents_name_the_same_file_however_they_are_encoded():
+    assert file_name("Ve\u0301la X") == file_name("V\u00e9la X") == "V\u00e9la_X"
 
 
 def test_an_unknown_preset(densemble):

@@ -87,6 +87,7 @@ def test_the_rest_of_the_file_decides_what_a_cell_means(tmp_path, text, expected
         ("x,y\n1,2\n3\n5,6\n", "line 3: 1 cells"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "line 2.*decimal comma"),
         ("x;y\n1,5;1\n2.5;1\n", "row 2.*decimal mark"),
+        ("x,y\n\uff12,1\n3,1\n", "row 1.*is not a number"),
         ("x;y\n1.234;0,5\n2.500;1\n", "ambiguous"),
         ("x;y\n987;1\n1.234;1\n", "ambiguous"),
         ('x,y\n"1,234",1\n"2,500",1\n', "ambiguous"),

@@ -11,6 +11,15 @@ def test_values_mean_what_they_look_like(tmp_path):
     assert read_yaml(path) == expected
 
 
+def test_an_empty_file_does_not_pass_for_the_defaults(tmp_path):
+    path = tmp_path / "settings.yaml"
+    path.write_text("# gain: 2\n")
+    assert read_yaml(path) == {}
+    path.write_text("\n")
+    with pytest.raises(InputError, match="the file is empty"):
+        read_yaml(path)
+
+
 def test_a_merged_key_may_be_overridden():
     assert parse_yaml("a: &a {x: 1, y: 2}\nb: {<<: *a, x: 3}", "text")["b"] == {"x": 3, "y": 2}
 
@@ -20,6 +29,7 @@ def test_a_merged_key_may_be_overridden():
     [
         ("a:\n  b: 1\n  b: 2\n", "line 3: the key 'b' is already set on line 2"),
         ("a:\n\tb: 1\n", "line 2.*not tabs"),
+        ("a:\u00a01\nb: 2", "no-break space"),
         ("a:1", "space after the colon"),
         ("a: !!python/name:os.getcwd", "line 1"),
         (b"a: \xb5", "UTF-8"),

@@ -1,6 +1,7 @@
 """The settings that every study has, and what a study must provide."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -68,7 +69,7 @@ class StudySettings(Settings):
 
 def file_name(label: str) -> str:
     """A user's label, such as "2.7 keV", as a wildcard and a part of a file's name."""
-    return re.sub(r"^[.+-]|[^\w.+-]", "_", label)
+    return re.sub(r"^[.+-]|[^\w.+-]", "_", unicodedata.normalize("NFC", label))
 
 
 def check_unique(labels: Iterable[str], key: str) -> None:

@@ -27,7 +27,7 @@ class NumeralError(Exception):
 
 def possible_marks(cell: str) -> set[str]:
     """The decimal marks under which `cell` is a number: none for text, both for 12 or 1,234."""
-    return {mark for mark, form in _FORMS.items() if re.match(form, cell)}
+    return {mark for mark, form in _FORMS.items() if re.match(form, cell, re.ASCII)}
 
 
 def evident_marks(cells: Iterable[str]) -> set[str]:

@@ -36,19 +36,23 @@ _Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value.
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The settings in a YAML or JSON file; an empty file has none."""
-    with path.open("rb") as stream:
-        return parse_yaml(stream, str(path))
+    """The settings in a YAML or JSON file; a file of comments has none."""
+    if not (content := path.read_bytes()).strip():
+        # A failed copy leaves this, and the defaults would then pass for the user's settings.
+        raise InputError(f"{path}: the file is empty; write the settings in it, or {{}} for the defaults")
+    return parse_yaml(content, str(path))
 
 
-def parse_yaml(text: Any, source: str) -> dict[str, Any]:
-    """The settings in YAML text or a stream, which messages call `source`."""
+def parse_yaml(text: str | bytes, source: str) -> dict[str, Any]:
+    """The settings in YAML text, which messages call `source`."""
     try:
         values = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         mend = "; indent with spaces, not tabs" if "'\\t'" in cause else ""
+        if error.problem_mark and ":\u00a0" in (error.problem_mark.buffer or ""):
+            mend += "; a colon is followed by a no-break space, as pasted text may be: type a plain one"
         raise InputError(f"{source}{line}: {cause}{mend}") from None
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
