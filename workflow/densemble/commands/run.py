@@ -60,4 +60,5 @@ def command(preset: str | None, files: tuple[Path, ...], profile: str, options: 
         # Snakemake would stumble over a malformed file first, and not say where.
         read_yaml(file)
     words = snakemake_command([*([preset_path(preset)] if preset else []), *files], profile, options)
-    os.execv(words[0], words)
+    # Users' labels become file names, whatever the locale.
+    os.execve(words[0], words, os.environ | {"PYTHONUTF8": "1"})

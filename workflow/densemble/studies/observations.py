@@ -23,7 +23,7 @@ class Study(StudySettings):
     table: ExistingFile
     analysis: dict[str, Any] = Field(default_factory=dict, description="For every observation; see Analysis.")
     arf: tuple[ExistingFile, ...] = ()
-    reconstruction_threads: int = Field(default=1, ge=1)
+    reconstruction_threads: int = Field(default=4, ge=1)
 
     def plan(self) -> Plan:
         observations = read_observations(self.table, self.analysis)
