@@ -14,7 +14,7 @@ def reconstructed(model, source, detector, events, seed):
     )
 
 
-def with_error(value, error, digits=3):
+def plus_minus(value, error, digits=3):
     return f"{value:.{digits}f} ± {error:.{digits}f}"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from iminuit import Minuit
 from scipy.optimize import minimize
 
-from benchmarks._timing import time_call
+from benchmarks._timing import one_thread, time_call
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.sample import Sample
@@ -64,6 +64,7 @@ def resampled(sample, counts):
     return Cauchy(sample.values[:, 0].take(drawn), (counts * sample.weights).take(drawn))
 
 
+@one_thread()
 def run():
     rng = np.random.default_rng(0)
     sample = Sample(91 + 2.5 * rng.standard_cauchy(ROWS), rng.uniform(0.2, 1, ROWS))

@@ -11,7 +11,7 @@ import numpy as np
 from KDEpy import TreeKDE
 from sklearn.neighbors import KernelDensity
 
-from benchmarks._timing import time_call
+from benchmarks._timing import one_thread, time_call
 from densemble.kde import kernel
 from densemble.kde.density import ClaraKDE
 
@@ -58,8 +58,13 @@ def _case(dimensions, size, narrowing):
     }
 
 
+@one_thread()
 def run():
-    ClaraKDE(1).fit([0.0]).density([0.0])
+    warm_up = np.linspace(0, 1, _PLACES)
+    ClaraKDE(0.1).fit(warm_up).density(warm_up)
     return [
-        _case(d, size, narrowing) for d in (3, 5) for size in (100_000, 1_000_000) for narrowing in (1, 0.4)
+        _case(d, size, narrowing)
+        for d in (1, 2, 3, 5)
+        for size in (100_000, 1_000_000)
+        for narrowing in (1, 0.4)
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
-from benchmarks._timing import time_call
+from benchmarks._timing import one_thread, time_call
 from densemble.kde.density import ClaraKDE
 
 _PEAKS = [
@@ -36,6 +36,7 @@ def _ours(method, points, **parameters):
     return row | {"held-out log-density": f"{model.held_out_score_:.5f}"}
 
 
+@one_thread()
 def run():
     rng = np.random.default_rng(0)
     ClaraKDE().fit(_draw(rng, 100))

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks._observations import reconstructed, with_error
+from benchmarks._observations import plus_minus, reconstructed
 from densemble.polarimetry.calibration.simulated import simulated_modulation
 from densemble.polarimetry.calibration.stored import NOMINAL, read_calibration
 from densemble.polarimetry.model import load_model
@@ -63,7 +63,7 @@ def _row(name, truths, estimates, unpolarized):
         "mean": f"{pulls.mean():+.3f}",
         "width": f"{pulls.std():.3f}",
         # The mean pull over all angles cannot show a wrong modulation factor; this can.
-        "measured / true": with_error(
+        "measured / true": plus_minus(
             np.average((measured / truths).real, weights=weights), weights.sum() ** -0.5
         ),
         "68% covers": f"{_covered([e.degree_interval for e in estimates], truths):.1%}",
@@ -91,5 +91,5 @@ def run():
     results["all"] = [[item for result in results.values() for item in result[part]] for part in range(3)]
     rows = [_row(name, np.array(truths), *estimates) for name, (truths, *estimates) in results.items()]
     whole = _sample(pool, calibrators).estimate()
-    residual = f"q {with_error(whole.q, whole.q_error, 4)}, u {with_error(whole.u, whole.u_error, 4)}"
+    residual = f"q {plus_minus(whole.q, whole.q_error, 4)}, u {plus_minus(whole.u, whole.u_error, 4)}"
     return [*rows, {"spectrum": f"the pool itself: {residual}"}]

@@ -3,7 +3,7 @@
 import casadi
 import numpy as np
 
-from benchmarks._timing import time_call
+from benchmarks._timing import one_thread, time_call
 from densemble.likelihood.polarization import Bootstrap, Events
 from densemble.statistics.resampling import Resamples
 
@@ -54,6 +54,7 @@ def compare(name, events):
     }
 
 
+@one_thread()
 def run():
     rng = np.random.default_rng(0)
     return [

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks._observations import closure, reconstructed, with_error
+from benchmarks._observations import closure, plus_minus, reconstructed
 from benchmarks._timing import reference_data
 from densemble.errors import InputError
 from densemble.polarimetry.events import EVENTS
@@ -50,8 +50,8 @@ def _geant4():
     for path in sorted((reference_data() / "geant4").glob("*.fits.gz")) if reference_data() else []:
         estimate = measure_polarization([path], Analysis(gas_only=True)).estimate
         degree, angle = (
-            with_error(estimate.degree, estimate.degree_error),
-            with_error(estimate.angle_deg, estimate.angle_error_deg, 1),
+            plus_minus(estimate.degree, estimate.degree_error),
+            plus_minus(estimate.angle_deg, estimate.angle_error_deg, 1),
         )
         yield {
             "case": f"Geant4 {path.name.removesuffix('.fits.gz')}",
@@ -76,7 +76,7 @@ def _drifts(folder, model):
                 measurement.sample.events["sensitivity"],
             )
             systematic = estimate.degree_systematic / estimate.degree
-            result = f"measured / true {with_error(*ratio)}; systematic {systematic:.3f}"
+            result = f"measured / true {plus_minus(*ratio)}; systematic {systematic:.3f}"
             yield {"case": f"{name}, {spectrum}", "result": result}
 
 
@@ -89,7 +89,7 @@ def _planted(folder, model):
             estimate = measure_polarization(
                 [source], Analysis(detector_region=region, unpolarized=unpolarized)
             ).estimate
-            q, u = with_error(estimate.q, estimate.q_error), with_error(estimate.u, estimate.u_error)
+            q, u = plus_minus(estimate.q, estimate.q_error), plus_minus(estimate.u, estimate.u_error)
             yield {"case": f"planted fault, {side} half, {state}", "result": f"q {q}, u {u} (true 0, 0.2)"}
 
 

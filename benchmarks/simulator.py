@@ -7,13 +7,12 @@ import sys
 from collections import deque
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from tabulate import tabulate
 
 from benchmarks._detector_reference import GEANT4, MISSION, simulate_line, summarise
-from benchmarks._timing import reference_data, time_call, time_command
+from benchmarks._timing import reference_data, time_call
 from densemble.plots.style import COLOURS, figure
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.files import read_tracks
@@ -54,16 +53,8 @@ def speed():
         deque(simulate(Source(power_law=2), Detector(), events, SEED, threads=1), maxlen=0)
 
     in_memory(10)
-    rates = {"Python, per CPU-second": 100_000 / time_call(lambda: in_memory(100_000)).cpu}
-    with TemporaryDirectory() as folder:
-        for ending in ("parquet", "fits"):
-            output = Path(folder) / f"tracks.{ending}"
-            timing = time_command("simulate", "--events", 400_000, "--power-law", 2, "-o", output, threads=2)
-            rates[f"command to {ending}, per CPU-second"] = 400_000 / timing.cpu
-            rates[f"command to {ending}, 2 threads, wall clock"] = 400_000 / timing.wall
-    return [
-        {"case": case, "quantity": "PL2 tracks/s", "ours": f"{rate:,.0f}"} for case, rate in rates.items()
-    ]
+    rate = 100_000 / time_call(lambda: in_memory(100_000)).cpu
+    return [{"case": "in memory, one thread", "quantity": "PL2 tracks/s", "ours": f"{rate:,.0f}"}]
 
 
 def validation():

@@ -1,16 +1,15 @@
 """Peak memory and CPU time of the stages that stream their data, at two sizes, each in its own process."""
 
 import importlib
-import multiprocessing
-import resource
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks._timing import time_alone
 from densemble.stages.general import prepare
 from tests.merit.toy_study import ToyStudy
 
@@ -18,15 +17,9 @@ POOL_EVENTS = (360_000, 1_440_000)
 IMAGES = (50_000, 200_000)
 
 
-def _alone(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
-
-
 def _measure(job) -> dict:
-    importlib.import_module(type(job).__module__).run(job)
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    return {"CPU s": usage.ru_utime + usage.ru_stime, "peak MB": usage.ru_maxrss / 1024}
+    timing = time_alone(partial(importlib.import_module(type(job).__module__).run, job))
+    return {"CPU s": timing.cpu, "peak MB": timing.peak_mb}
 
 
 def _write_images(folder: Path, count: int) -> None:
@@ -47,7 +40,7 @@ def run() -> list[dict]:
     for events, images in zip(POOL_EVENTS, IMAGES, strict=True):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            study = _alone(ToyStudy(folder).write_inputs, events)
+            study = ToyStudy(folder).write_inputs(events)
             fits = study.bootstrap_job(200, jobs=4)
             jobs = {
                 "gather": study.gather_job(),
@@ -55,9 +48,9 @@ def run() -> list[dict]:
                 "bootstrap, 50 replicates": fits,
                 "table": study.table_job([fits.output]),
             }
-            rows += [{"stage": stage, "rows": events, **_alone(_measure, job)} for stage, job in jobs.items()]
-            _alone(_write_images, folder, images)
+            rows += [{"stage": stage, "rows": events, **_measure(job)} for stage, job in jobs.items()]
+            _write_images(folder, images)
             for file in sorted(folder.glob("images.*")):
                 job = prepare.Job(files=[file], inputs={}, label={}, split={}, output=folder / "prepared")
-                rows.append({"stage": f"prepare, {file.suffix}", "rows": images, **_alone(_measure, job)})
+                rows.append({"stage": f"prepare, {file.suffix}", "rows": images, **_measure(job)})
     return sorted(rows, key=lambda row: row["stage"])

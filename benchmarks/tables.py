@@ -1,4 +1,4 @@
-"""Reading two columns of a large table against pandas, and `densemble fit` from start to end."""
+"""Reading two columns of a million rows, against pandas."""
 
 import tempfile
 from pathlib import Path
@@ -6,22 +6,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks._timing import time_call, time_command
+from benchmarks._timing import time_call
 from densemble.storage.tables import read_table, write_table
 
-ROWS = 1_000_000
+ROWS, WANTED = 1_000_000, ["mass", "weight"]
 
 
-def reading(task, path, **options):
-    ours = time_call(lambda: read_table(path).matrix(["mass", "weight"]), 2)
-    read = pd.read_parquet if path.suffix == ".parquet" else pd.read_csv
-    peer = time_call(lambda: read(path, **options), 2)
-    return {"task": task, "densemble (CPU s)": ours.cpu, "pandas (CPU s)": peer.cpu}
-
-
-def fitting(task, path, *words):
-    timing = time_command("fit", path, "--density", "cauchy", "--column", "mass", *words, threads=1)
-    return {"task": task, "densemble (CPU s)": timing.cpu}
+def reading(file, path, read, **options):
+    ours = time_call(lambda: read_table(path).matrix(WANTED), 3)
+    peer = time_call(lambda: read(path, **options), 3)
+    return {"file": file, "densemble s": ours.wall, "CPU s": ours.cpu, "pandas s": peer.wall}
 
 
 def run():
@@ -29,23 +23,12 @@ def run():
     columns = {"mass": 91 + 2.5 * rng.standard_cauchy(ROWS), "weight": rng.random(ROWS)}
     columns |= {"sigma": rng.uniform(0.5, 2, ROWS), "run": np.arange(ROWS)}
     with tempfile.TemporaryDirectory() as folder:
-        csv, parquet, european, small = (
-            Path(folder, name) for name in ("a.csv", "a.parquet", "b.csv", "c.csv")
-        )
+        csv, parquet, european = (Path(folder, name) for name in ("a.csv", "a.parquet", "b.csv"))
         write_table(csv, columns)
         write_table(parquet, columns)
-        write_table(small, {name: values[:1000] for name, values in columns.items()})
         european.write_text(csv.read_text().replace(",", ";").replace(".", ","))
-        wanted = ["mass", "weight"]
         return [
-            reading("read 1 M rows, CSV", csv, usecols=wanted),
-            reading(
-                "read 1 M rows, semicolons and decimal commas", european, usecols=wanted, sep=";", decimal=","
-            ),
-            reading("read 1 M rows, Parquet", parquet, columns=wanted),
-            fitting("fit 1,000 rows", small),
-            fitting("fit 1,000 rows, with a plot", small, "--plot", Path(folder, "fit.png")),
-            fitting("fit 1 M weighted rows", parquet, "--weight-column", "weight"),
-            fitting("the same with 200 replicates", parquet, "--weight-column", "weight", "--bootstrap", 200),
-            fitting("fit 1 M rows with noise", parquet, "--sigma-column", "sigma"),
+            reading("CSV", csv, pd.read_csv, usecols=WANTED),
+            reading("CSV, decimal commas", european, pd.read_csv, usecols=WANTED, sep=";", decimal=","),
+            reading("Parquet", parquet, pd.read_parquet, columns=WANTED),
         ]

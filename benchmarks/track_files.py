@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from astropy.io import fits
 
-from benchmarks._timing import time_call
+from benchmarks._timing import one_thread, time_call
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.files import track_chunks, write_tracks
 from densemble.tracks.moments import analyse_moments
@@ -50,6 +50,7 @@ def measure(path, chunks, provenance):
     }
 
 
+@one_thread()
 def run():
     settings = (Source(power_law=2), Detector(), EVENTS, 1)
     chunks, provenance = list(simulate(*settings)), simulation_provenance(*settings)

@@ -10,7 +10,7 @@ import numpy as np
 from pyunfold import iterative_unfold
 
 from benchmarks import _closure as toy
-from benchmarks._timing import time_call
+from benchmarks._timing import one_thread, time_call
 from densemble.unfolding.estimator import BasisUnfolding
 
 _GENERATED = 60_000
@@ -64,6 +64,7 @@ def _ours(data, simulation, _):
     return model.fit(data, simulation).estimates_.values[:, :3]
 
 
+@one_thread()
 def run():
     rng, truth = np.random.default_rng(0), toy.truth(_GENERATED)
     samples = [(toy.data(rng, _GENERATED), toy.simulation(rng, _GENERATED)) for _ in range(_REPETITIONS)]
