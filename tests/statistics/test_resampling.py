@@ -27,3 +27,10 @@ def test_a_replicate_depends_on_neither_the_others_nor_the_chunks():
     total = sum(some.sums([matrix[low:high]], low)[0] for low, high in [(0, 3), (3, 4100), (4100, 5000)])
     np.testing.assert_allclose(total, counts[[39, 2]] @ matrix)
     assert (Resamples(5000, [2], seed=4).counts() != counts[2]).any()
+
+
+def test_sums_of_more_replicates_than_one_group():
+    resamples = Resamples(9000, range(403), seed=3)
+    matrices = [sparse.random_array((9000, width), density=0.5, format="csr", rng=0) for width in (2, 5)]
+    for total, matrix in zip(resamples.sums(matrices), matrices, strict=True):
+        np.testing.assert_allclose(total, resamples.counts() @ matrix)

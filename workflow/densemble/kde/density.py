@@ -182,8 +182,9 @@ class ClaraKDE(Estimator):
         kernels = []
         for leaf in np.flatnonzero(np.bincount(self.leaves_)):
             rows, width = self.leaves_ == leaf, self.local_bandwidths_[leaf]
-            labels = np.zeros(rows.sum(), dtype=np.int64)
-            kernels.append((Kernels.of(self.points_[rows], self.weights_[rows], labels, width), width))
+            points = self.points_ if rows.all() else self.points_[rows]
+            labels = np.zeros(len(points), dtype=np.int64)
+            kernels.append((Kernels.of(points, self.weights_[rows], labels, width), width))
         return kernels
 
     def _index(self, column: Column) -> int:
@@ -194,7 +195,11 @@ class ClaraKDE(Estimator):
         raise InputError(f"there is no column {column!r}; choose from {', '.join(map(str, self.columns_))}")
 
     def _fold(self, points: np.ndarray) -> np.ndarray:
-        return np.column_stack([axis.fold(x) for axis, x in zip(self.axes_, points.T, strict=True)])
+        folded = np.array(points, order="C")
+        for d, axis in enumerate(self.axes_):
+            if math.isfinite(axis.low) or math.isfinite(axis.high):
+                folded[:, d] = axis.fold(points[:, d])
+        return folded
 
     def _make_axes(self, points: np.ndarray) -> list[Axis]:
         axes = [Axis(str(column)) for column in self.columns_]

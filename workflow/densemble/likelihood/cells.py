@@ -25,9 +25,10 @@ class Cells:
         cell = ((stretched - stretched.min()) * ((count - 1) / (np.ptp(stretched) or 1))).astype(np.int32)
         self._lowest, self._highest = scaled.min(), scaled.max()
         moments, columns = np.empty((len(cell), 3)), np.empty((len(cell), 3), np.int32)
-        for power in range(3):
-            moments[:, power] = moments[:, power - 1] * scaled if power else sample.shares
-            columns[:, power] = 3 * cell + power
+        moments[:, 0], columns[:, 0] = sample.shares, 3 * cell
+        for power in (1, 2):
+            np.multiply(moments[:, power - 1], scaled, out=moments[:, power])
+            np.add(columns[:, 0], power, out=columns[:, power])
         rows = np.arange(0, moments.size + 1, 3, dtype=np.int32)
         self.matrix = sparse.csr_array((moments.ravel(), columns.ravel(), rows), shape=(len(cell), 3 * count))
         self.total = np.ones(len(cell)) @ self.matrix

@@ -9,9 +9,9 @@ import numpy as np
 from densemble.compiled import compiled
 from densemble.statistics.seeds import named_rng
 
-# One block's counts for one group of replicates stay in the processor's first cache, and a stretch's in its
-# second.
-_BITS, _GROUP = 10, 32
+# A stretch's counts for one group of replicates stay in the processor's cache. A group of 2ⁿ would crowd them
+# into a few of its lines.
+_BITS, _GROUP = 10, 200
 _BLOCK = 1 << _BITS
 _STRETCH = 8 * _BLOCK
 
@@ -35,30 +35,33 @@ class Resamples:
     def counts(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """How often each replicate (a row) drew each of the events `start:stop` (a column)."""
         stop = self.pool if stop is None else stop
-        return self._counts(slice(None), len(self.replicates), start, stop).T.astype(np.int64)
+        return self._counts(slice(None), start, stop).T.astype(np.int64)
 
     def sums(self, matrices: Sequence[Any], start: int = 0) -> list[np.ndarray]:
         """Each replicate's column sums, for CSR matrices with a row per event from `start` on.
 
         The matrices see the same resamples. Add the results of successive chunks.
         """
-        stop, firsts = start + matrices[0].shape[0], range(0, len(self.replicates), _GROUP)
-        totals = [np.zeros((len(firsts), matrix.shape[1], _GROUP)) for matrix in matrices]
-        for low, high in pairwise([start, *range(_STRETCH * (start // _STRETCH + 1), stop, _STRETCH), stop]):
-            for group, first in enumerate(firsts):
-                counts = self._counts(slice(first, first + _GROUP), _GROUP, low, high)
-                for matrix, total in zip(matrices, totals, strict=True):
-                    _accumulate(
-                        counts, matrix.indptr[low - start :], matrix.indices, matrix.data, total[group]
-                    )
-        return [np.hstack(list(total)).T[: len(self.replicates)].copy() for total in totals]
+        firsts = range(0, len(self.replicates), _GROUP)
+        groups = [self._group_sums(slice(first, first + _GROUP), matrices, start) for first in firsts]
+        return [np.hstack(totals).T.copy() for totals in zip(*groups, strict=True)]
 
-    def _counts(self, group: slice, width: int, start: int, stop: int) -> np.ndarray:
+    def _group_sums(self, group: slice, matrices: Sequence[Any], start: int) -> list[np.ndarray]:
+        stop = start + matrices[0].shape[0]
+        totals = [np.zeros((matrix.shape[1], len(self._keys[group]))) for matrix in matrices]
+        for low, high in pairwise([start, *range(_STRETCH * (start // _STRETCH + 1), stop, _STRETCH), stop]):
+            counts = self._counts(group, low, high)
+            for matrix, total in zip(matrices, totals, strict=True):
+                _accumulate(counts, matrix.indptr[low - start :], matrix.indices, matrix.data, total)
+        return totals
+
+    def _counts(self, group: slice, start: int, stop: int) -> np.ndarray:
         if not 0 <= start <= stop <= self.pool:
             raise IndexError(f"events {start}:{stop} are outside the pool of {self.pool}")
         first, last = start // _BLOCK, -(-stop // _BLOCK)
-        counts = np.zeros((min(last * _BLOCK, self.pool) - first * _BLOCK, width), self._type)
-        _draw(self._keys[group], self._draws[group], first, last, counts)
+        keys = self._keys[group]
+        counts = np.zeros((min(last * _BLOCK, self.pool) - first * _BLOCK, len(keys)), self._type)
+        _draw(keys, self._draws[group], first, last, counts)
         return counts[start - first * _BLOCK : stop - first * _BLOCK]
 
 
@@ -93,11 +96,8 @@ def _draw(keys: np.ndarray, draws: np.ndarray, first: int, last: int, counts: np
 def _accumulate(
     counts: np.ndarray, offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, total: np.ndarray
 ) -> None:
-    drawn = np.empty(_GROUP)
     for event in range(len(counts)):
-        for replicate in range(counts.shape[1]):
-            drawn[replicate] = counts[event, replicate]
         for entry in range(np.uint64(offsets[event]), np.uint64(offsets[event + 1])):
             column, value = np.uint64(columns[entry]), values[entry]
             for replicate in range(counts.shape[1]):
-                total[column, replicate] += value * drawn[replicate]
+                total[column, replicate] += value * counts[event, replicate]
