@@ -197,8 +197,7 @@ class ClaraKDE(Estimator):
     def _fold(self, points: np.ndarray) -> np.ndarray:
         folded = np.array(points, order="C")
         for d, axis in enumerate(self.axes_):
-            if math.isfinite(axis.low) or math.isfinite(axis.high):
-                folded[:, d] = axis.fold(points[:, d])
+            folded[:, d] = axis.fold(folded[:, d])
         return folded
 
     def _make_axes(self, points: np.ndarray) -> list[Axis]:

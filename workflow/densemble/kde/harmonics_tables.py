@@ -21,13 +21,13 @@ def fit_table(settings: HarmonicsSettings) -> AzimuthalMoments:
         for name in filter(None, (settings.angle, settings.spin_angle))
     ]
     weights, along, spins = (
-        table.numbers(name)[kept] if name else None
+        table.numbers(name) if name else None
         for name in (settings.weight_column, settings.along, settings.polarization)
     )
-    if settings.polarization:
-        signed = table.numbers(settings.polarization)
+    if settings.polarization and spins is not None:
         cause = "is not a polarization; give a signed fraction from -1 to 1, other than 0"
-        table.require(settings.polarization, (np.abs(signed) <= 1) & (signed != 0), cause)
+        table.require(settings.polarization, (np.abs(spins) <= 1) & (spins != 0), cause)
+    weights, along, spins = (None if column is None else column[kept] for column in (weights, along, spins))
     terms = [str(term) for term in settings.terms or (_SPIN_TERMS if settings.spin_angle else DEFAULT_TERMS)]
     model = AzimuthalMoments(
         terms, settings.bins, settings.bandwidth, settings.points, settings.luminosity, settings.gamma

@@ -19,9 +19,8 @@ def find_edges(kernel: Kernel, density: Density, z: np.ndarray, covariates: np.n
         rows = np.c_[values, np.tile(covariates, (len(values), 1))]
         return np.nan_to_num(np.exp(kernel(rows, z)[:, 0]), posinf=0)
 
-    probes = quadrature.rule(centre - _REACH * spread, centre + _REACH * spread, centre, spread, _PROBES, 1)[
-        0
-    ]
+    reach = _REACH * spread
+    probes, _ = quadrature.rule(centre - reach, centre + reach, centre, spread, _PROBES, 1)
     heights = height(probes)
     steps = np.abs(np.diff(heights))
     suspects = 1 + np.argsort(np.maximum(steps[:-2], steps[2:]) - steps[1:-1])[:_MOST_EDGES]

@@ -57,8 +57,8 @@ class Solver:
         if constraints is not None:
             problem["g"] = constraints
         self._ipopt = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS)
-        # CasADi's ordinary call copies arrays number by number, which costs more than the fit.
         self._turn = threading.Lock()
+        # CasADi's ordinary call copies arrays number by number, which costs more than the fit.
         self._buffer: Any
         self._buffer, self._run = self._ipopt.buffer()
         self._inputs = {name: np.zeros(self._ipopt.nnz_in(name)) for name in self._ipopt.name_in()}

@@ -118,8 +118,9 @@ class Domain(Settings):
         chosen = _thinned(events)
         if not len(chosen["pha"]):
             return Comparison({}, {}, [])
-        differences = self._gross_differences(chosen)
-        sample = self._residuals(chosen, known_only=not differences)
+        stray = self.strays(chosen)
+        differences = self._gross_differences(chosen, stray)
+        sample = self._residuals(chosen, stray, known_only=not differences)
         effects, limits = {}, {}
         for index, name in enumerate(_SHAPES):
             residual, spread = sample.values[index], sample.spreads[index]
@@ -143,7 +144,8 @@ class Domain(Settings):
         """
         if not (self.varied_medians and len(events["pha"])):
             return Comparison({}, {}, [])
-        sample = self._residuals(_thinned(events), known_only=True)
+        chosen = _thinned(events)
+        sample = self._residuals(chosen, self.strays(chosen), known_only=True)
         _, length, width = map(sample.median, sample.values)
         drifts = {cause: max(sample.mean(shift[2] - shift[1]), 0) for cause, shift in sample.drifts.items()}
         noise = sample.noise * sample.mean(sample.spreads[1])
@@ -163,8 +165,8 @@ class Domain(Settings):
     def _outside(self, charge: np.ndarray) -> np.ndarray:
         return (charge < self.charges[0]) | (charge > self.envelope_edges[-1])
 
-    def _gross_differences(self, events: Events) -> list[str]:
-        charge, stray, differences = _charge(events), self.strays(events), []
+    def _gross_differences(self, events: Events, stray: np.ndarray) -> list[str]:
+        charge, differences = _charge(events), []
         if self._outside(charge).mean() > _MOST_OUTSIDE:
             low, high, middle = np.exp([self.charges[0], self.envelope_edges[-1], np.median(charge)])
             differences.append(f"the median charge is {middle:.0f} ADC counts, not {low:.0f} to {high:.0f}")
@@ -172,9 +174,9 @@ class Domain(Settings):
             differences.append(f"{stray.mean():.0%} of the tracks have a shape that no photon's has")
         return differences
 
-    def _residuals(self, events: Events, known_only: bool) -> _Residuals:
+    def _residuals(self, events: Events, stray: np.ndarray, known_only: bool) -> _Residuals:
         charge, shapes = _charge(events), _shapes(events)
-        if known_only and (kept := ~self.strays(events) & ~self._outside(charge)).any():
+        if known_only and (kept := ~stray & ~self._outside(charge)).any():
             charge, shapes = charge[kept], shapes[:, kept]
 
         def at_charges(rows: np.ndarray | list[list[float]]) -> np.ndarray:
