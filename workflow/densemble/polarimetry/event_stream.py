@@ -79,8 +79,12 @@ def write_events(
     threads: int | None = None,
     form: Format = EVENTS,
     finish: Callable[[Columns], Columns] = dict,
+    rows: np.ndarray | None = None,
 ) -> Written:
-    """Reconstruct the shards of one data set, end to end. `finish` turns a chunk into what is stored."""
+    """Reconstruct the shards of one data set, end to end. `finish` turns a chunk into what is stored.
+
+    `rows`, in rising order, selects events of a single file.
+    """
     refuse_overwrite(output, paths)
     infos = [track_info(path) for path in paths]
     provenance = {
@@ -90,8 +94,8 @@ def write_events(
         "model": model.hash if model else None,
         "thresholds": thresholds.model_dump(),
     }
-    chunks = (chunk for path in paths for chunk in track_chunks(path))
-    total = sum(info.events for info in infos)
+    chunks = (chunk for path in paths for chunk in track_chunks(path, rows=rows))
+    total = sum(info.events for info in infos) if rows is None else len(rows)
     events = flagged = 0
     with (
         table_writer(output, form, provenance, UNITS, compression="lz4", write_statistics=False) as append,
@@ -101,7 +105,8 @@ def write_events(
             lambda decode: event_columns(decode(), model, thresholds), chunks, threads
         ):
             count = len(columns["flag"])
-            stored = finish({"event": np.arange(events, events + count), **columns})
+            numbers = np.arange(events, events + count)
+            stored = finish({"event": numbers if rows is None else rows[numbers], **columns})
             append(stored)
             events, flagged = events + count, flagged + int(np.count_nonzero(stored["flag"]))
             progress.update(count)

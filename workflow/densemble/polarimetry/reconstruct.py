@@ -40,8 +40,13 @@ def reconstruct_file(
     model: TrackModel | None = None,
     thresholds: Thresholds | None = None,
     threads: int | None = None,
+    *,
+    rows: np.ndarray | None = None,
 ) -> Reconstructed:
-    """Stream a Level-1 or Parquet track file to a Parquet file of events, by default on every core."""
+    """Stream a Level-1 or Parquet track file to a Parquet file of events, by default on every core.
+
+    `rows`, in rising order, selects the events to reconstruct.
+    """
     thresholds = thresholds or usual_thresholds(model)
     domain, differences = _domain(model, thresholds), []
     if model and thresholds != model.thresholds:
@@ -54,7 +59,7 @@ def reconstruct_file(
             differences.extend((domain.compare(good) + domain.compare_roundness(good)).differences)
         return _flag_strays(columns, domain)
 
-    written = write_events([Path(path)], Path(output), model, thresholds, threads, finish=finish)
+    written = write_events([Path(path)], Path(output), model, thresholds, threads, finish=finish, rows=rows)
     return Reconstructed(written.events, written.flagged, differences)
 
 

@@ -1,6 +1,6 @@
 """Tracks in memory: the lit pixels of many events, end to end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,6 +54,21 @@ def offsets_of(counts: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def row_spans(
+    wanted: range, size: int, rows: np.ndarray | None
+) -> Iterator[tuple[range, np.ndarray | slice]]:
+    """Cut `wanted` into spans of at most `size` rows, each with the places in it of the rising `rows`.
+
+    None stands for every row. A span that holds none of the rows is left out.
+    """
+    for first in wanted[::size]:
+        span = range(first, min(first + size, wanted.stop))
+        if rows is None:
+            yield span, slice(None)
+        elif len(chosen := rows[slice(*np.searchsorted(rows, [span.start, span.stop]))]):
+            yield range(chosen[0], chosen[-1] + 1), chosen - chosen[0]
 
 
 def concatenate(batches: Sequence[Tracks]) -> Tracks:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.storage.parquet import is_parquet
-from densemble.tracks.batch import Tracks, concatenate, offsets_of
+from densemble.tracks.batch import Tracks, concatenate, offsets_of, row_spans
 from densemble.tracks.info import TrackInfo
 from densemble.tracks.parquet import BLOCK, block_sizes, parquet_info, read_block, write_parquet
 
@@ -28,18 +29,23 @@ def track_info(path: Path | str) -> TrackInfo:
 
 
 def track_chunks(
-    path: Path | str, events: int = BLOCK, start: int = 0, stop: int | None = None
+    path: Path | str,
+    events: int = BLOCK,
+    start: int = 0,
+    stop: int | None = None,
+    rows: np.ndarray | None = None,
 ) -> Iterator[Callable[[], Tracks]]:
     """Yield functions that each decode the next at most `events` of the events `start:stop`.
 
+    `rows`, in rising order, keeps only those events; the others' pixels are not decoded.
     Iterating does the serial work; threads may call the functions. There is always at least one.
     """
     path = Path(path)
     if is_parquet(path):
-        return _parquet_chunks(path, events, start, stop)
+        return _parquet_chunks(path, events, start, stop, rows)
     from densemble.tracks.level1.reader import level1_chunks
 
-    return level1_chunks(path, events, start, stop)
+    return level1_chunks(path, events, start, stop, rows)
 
 
 def read_tracks(path: Path | str, start: int = 0, stop: int | None = None) -> Tracks:
@@ -48,14 +54,12 @@ def read_tracks(path: Path | str, start: int = 0, stop: int | None = None) -> Tr
 
 
 def read_chosen(path: Path | str, chosen: Sequence[int]) -> Tracks:
-    """A few events by their row, counted from 0, in the order given."""
+    """Events by their row, counted from 0, in the order given."""
     total = track_info(path).events
     if beyond := [event for event in chosen if not 0 <= event < total]:
         raise InputError(f"{path}: there is no event {beyond[0]}; it has {total:,}, counted from 0")
     rows, order = np.unique(chosen, return_inverse=True)
-    groups = np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1)
-    parts = [read_tracks(path, int(group[0]), int(group[-1]) + 1).take(group - group[0]) for group in groups]
-    return concatenate(parts).take(order)
+    return concatenate([decode() for decode in track_chunks(path, rows=rows)]).take(order)
 
 
 def write_tracks(path: Path | str, chunks: Iterable[Tracks], provenance: Mapping[str, Any]) -> None:
@@ -75,16 +79,19 @@ def write_tracks(path: Path | str, chunks: Iterable[Tracks], provenance: Mapping
         raise InputError(f"{path}: a track file's name must end in .parquet, .fits or .fits.gz")
 
 
-def _parquet_chunks(path: Path, events: int, start: int, stop: int | None) -> Iterator[Callable[[], Tracks]]:
+def _parquet_chunks(
+    path: Path, events: int, start: int, stop: int | None, rows: np.ndarray | None
+) -> Iterator[Callable[[], Tracks]]:
     edges = offsets_of(np.array(block_sizes(path), np.int64)).tolist()
     wanted = range(edges[-1])[start:stop]
-    if not wanted:
-        yield partial(_read_part, path, 0, slice(0))
-    for block in range(len(edges) - 1):
-        last = min(wanted.stop, edges[block + 1]) - edges[block]
-        for first in range(max(wanted.start - edges[block], 0), last, events):
-            yield partial(_read_part, path, block, slice(first, min(first + events, last)))
+    parts = [
+        partial(_read_part, path, block, part, chosen)
+        for block, (low, high) in enumerate(pairwise(edges))
+        for span, chosen in row_spans(range(max(wanted.start, low), min(wanted.stop, high)), events, rows)
+        for part in [slice(span.start - low, span.stop - low)]
+    ]
+    return iter(parts or [partial(_read_part, path, 0, slice(0), slice(None))])
 
 
-def _read_part(path: Path, block: int, part: slice) -> Tracks:
-    return read_block(path, block).take(part)
+def _read_part(path: Path, block: int, part: slice, chosen: np.ndarray | slice) -> Tracks:
+    return read_block(path, block).take(part).take(chosen)

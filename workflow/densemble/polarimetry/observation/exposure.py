@@ -37,6 +37,8 @@ class Exposure:
     removed: dict[str, int] = field(default_factory=dict)
     sky_axes: dict[str, dict[str, Any]] | None = None
     comparison: Comparison = field(default_factory=lambda: Comparison({}, {}, []))
+    detector: dict[str, Any] | None = None
+    """What reconstruction measured of the detector, as the event file's stamp holds it."""
 
     def __len__(self) -> int:
         return len(self.events["weight"])

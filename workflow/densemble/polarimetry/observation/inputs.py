@@ -137,7 +137,14 @@ class Reader:
         good_times = None if stamp.get("good_times") is None else np.reshape(stamp["good_times"], (-1, 2))
         keywords = stamp.get("keywords", {})
         exposure = Exposure(
-            path, _origin(stamp), "detector", stamp.get("detector_unit"), keywords, good_times, columns
+            path,
+            _origin(stamp),
+            "detector",
+            stamp.get("detector_unit"),
+            keywords,
+            good_times,
+            columns,
+            detector=stamp.get("detector"),
         )
         if exposure.origin == "flight" and not stamp.get("equalized"):
             self._notes.append(

@@ -1,18 +1,16 @@
 """The polarization of a source, from its files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.polarimetry.calibration.response import HIGHEST_MEASURED, EnergyScale
-from densemble.polarimetry.calibration.spurious import SpuriousMap, spurious_bound
-from densemble.polarimetry.calibration.stored import Calibration
+from densemble.polarimetry.calibration.spurious import spurious_bound
 from densemble.polarimetry.observation import calibrating, screening, selection
 from densemble.polarimetry.observation.binning import axis_of, kernel_half_width, parts, with_clock
+from densemble.polarimetry.observation.calibrated import Calibrated, by_beams, by_simulation
 from densemble.polarimetry.observation.duplicates import check_distinct
 from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.frames import common_frame, turned, with_fixed_rotations
@@ -36,17 +34,6 @@ _FOR_TRACKS = (
 )
 _FOR_LEVEL2 = ("modulation", "acceptance", "weight_column")
 _SAMPLE_COLUMNS = ("stokes", "weight", "sensitivity", "energy", "factor", "turn", "x", "y", "time", "phase")
-
-
-@dataclass
-class _Calibrated:
-    """Exposures that have passed every cut but that on energy, and what calibrates them."""
-
-    exposures: list[Exposure]
-    calibrators: list[calibrating.Calibrator]
-    source: str
-    model: str | None = None
-    maps: dict[tuple[int, ...], SpuriousMap] = field(default_factory=dict)
 
 
 def measure_polarization(
@@ -98,14 +85,14 @@ def _band(analysis: Analysis, level2: bool) -> tuple[float, float]:
     return MISSION_BAND if level2 or analysis.level2 else (0.0, np.inf)
 
 
-def _from_level2(paths: Sequence[Path], analysis: Analysis, notes: list[str]) -> _Calibrated:
+def _from_level2(paths: Sequence[Path], analysis: Analysis, notes: list[str]) -> Calibrated:
     modulations = [read_spectral_file(path) for path in analysis.modulation]
     areas = [read_area(path) for path in analysis.acceptance]
     exposures = [read_level2(path, analysis.weight_column) for path in paths]
     check_distinct([(exposure.path, fingerprint(exposure)) for exposure in exposures], notes)
     exposures = [_cut(selection.in_own_good_times(exposure), analysis, notes) for exposure in exposures]
     weighed = [weigh_level2(exposure, modulations, areas, analysis.weight_column) for exposure in exposures]
-    return _Calibrated(weighed, [], "modulation file")
+    return Calibrated(weighed, [], "modulation file")
 
 
 def _from_tracks(
@@ -114,7 +101,7 @@ def _from_tracks(
     reader: Reader,
     analysis: Analysis,
     notes: list[str],
-) -> _Calibrated:
+) -> Calibrated:
     check_distinct([(e.path, fingerprint(e)) for e in (*exposures, *references)], notes)
     model = reader.common_model(simulation=not analysis.polarized)
     exposures = _located([selection.in_own_good_times(e) for e in exposures], analysis, notes)
@@ -128,62 +115,12 @@ def _from_tracks(
     unpolarized, beams = references[: len(analysis.unpolarized)], references[len(analysis.unpolarized) :]
     calibrating.check_unpolarized(unpolarized, notes)
     if beams:
-        calibrated = _by_beams(exposures, unpolarized, beams, analysis, notes)
+        calibrated = by_beams(exposures, unpolarized, beams, analysis, _band(analysis, False), notes)
     else:
-        calibrated = _by_simulation(exposures, unpolarized, reader.calibration(), analysis, notes)
+        calibrated = by_simulation(
+            exposures, unpolarized, reader.calibration(), analysis, _band(analysis, False), notes
+        )
     return replace(calibrated, model=model)
-
-
-def _by_simulation(
-    exposures: list[Exposure],
-    unpolarized: list[Exposure],
-    calibration: Calibration,
-    analysis: Analysis,
-    notes: list[str],
-) -> _Calibrated:
-    screen = partial(
-        screening.screen,
-        domain=calibration.domain,
-        refusal=screening.UNLIKE_SIMULATION,
-        notes=notes,
-        gain_known=bool(analysis.level2),
-    )
-    band = _band(analysis, False)
-    exposures = [screen(e, band).in_band((0, HIGHEST_MEASURED)) for e in exposures]
-    strain = max(exposure.comparison.strain for exposure in exposures)
-    exposures, maps = calibrating.without_spurious(exposures, [screen(e) for e in unpolarized], band)
-    scale: EnergyScale = "charge" if analysis.level2 else "network"
-    calibrators = calibrating.from_simulation(exposures, calibration, scale, analysis.gas_only, strain, notes)
-    return _Calibrated(exposures, calibrators, "simulation", maps=maps)
-
-
-def _by_beams(
-    exposures: list[Exposure],
-    unpolarized: list[Exposure],
-    beams: list[Exposure],
-    analysis: Analysis,
-    notes: list[str],
-) -> _Calibrated:
-    counts, band = analysis.counts_per_kev or calibrating.counts_per_kev(beams), _band(analysis, False)
-
-    def by_charge(group: list[Exposure]) -> list[Exposure]:
-        # The network's energies mean nothing in a detector that it does not know; charges always do.
-        return [e.with_columns(energy=e.events["pha"] / counts) for e in group]
-
-    if not analysis.level2:
-        exposures = by_charge(exposures)
-        if not analysis.counts_per_kev and (np.isfinite(band[1]) or analysis.smooth or analysis.smooth_width):
-            notes.append(
-                f"Energies are charges at {counts:.0f} ADC counts a keV, which is the network's guess from "
-                "the polarized files; give the true scale with --counts-per-kev."
-            )
-    domain = screening.domain_of_files([*unpolarized, *beams])
-    screen = partial(screening.screen, domain=domain, refusal=screening.UNLIKE_FILES, notes=notes)
-    unpolarized, beams = ([screen(e) for e in by_charge(group)] for group in (unpolarized, beams))
-    screened, maps = calibrating.without_spurious([screen(e, band) for e in exposures], unpolarized, band)
-    beams, beam_maps = calibrating.without_spurious(beams, unpolarized, band)
-    calibrators = calibrating.from_polarized_files(exposures, beams, analysis.polarized, beam_maps, band)
-    return _Calibrated(screened, calibrators, "polarized files", maps=maps)
 
 
 def _located(exposures: list[Exposure], analysis: Analysis, notes: list[str]) -> list[Exposure]:
@@ -209,7 +146,7 @@ def _cut(exposure: Exposure, analysis: Analysis, notes: list[str]) -> Exposure:
 
 
 def _measure(
-    calibrated: _Calibrated, analysis: Analysis, band: tuple[float, float], notes: list[str]
+    calibrated: Calibrated, analysis: Analysis, band: tuple[float, float], notes: list[str]
 ) -> Measurement:
     frame = common_frame(calibrated.exposures)
     exposures = [turned(exposure) for exposure in with_clock(calibrated.exposures, analysis)]
@@ -257,7 +194,7 @@ def _measure(
     )
 
 
-def _with_bound(exposure: Exposure, calibrated: _Calibrated, analysis: Analysis) -> Exposure:
+def _with_bound(exposure: Exposure, calibrated: Calibrated, analysis: Analysis) -> Exposure:
     """Level 2 has had its spurious modulation subtracted, unless it is a list of ours that says otherwise."""
     if calibrated.model is None or calibrated.maps or exposure.origin == "simulated":
         return exposure

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.tracks.batch import Tracks, offsets_of
+from densemble.tracks.batch import Tracks, offsets_of, row_spans
 from densemble.tracks.fits_info import events_table, fits_info
 from densemble.tracks.fits_stream import Table, damaged, is_gzipped, open_stream, read_layout
 from densemble.tracks.info import TrackInfo
@@ -39,7 +39,9 @@ def level1_info(path: Path) -> TrackInfo:
     return fits_info(path)
 
 
-def level1_chunks(path: Path, events: int, start: int, stop: int | None) -> Iterator[Callable[[], Tracks]]:
+def level1_chunks(
+    path: Path, events: int, start: int, stop: int | None, chosen_rows: np.ndarray | None
+) -> Iterator[Callable[[], Tracks]]:
     table, truth = events_table(path), read_layout(path).tables.get("MONTE_CARLO")
     names = _pixel_columns(table)
     wanted = range(table.rows)[start:stop]
@@ -47,13 +49,12 @@ def level1_chunks(path: Path, events: int, start: int, stop: int | None) -> Iter
         # Rows, truth and each array column lie far apart. A stream for each keeps gzip moving forwards.
         row_stream, truth_stream = (stack.enter_context(open_stream(path)) for _ in range(2))
         heap_streams = {name: stack.enter_context(open_stream(path)) for name in names if is_gzipped(path)}
-        for first in wanted[::events] or [0]:
-            count = min(events, wanted.stop - first) if wanted else 0
-            rows = table.read_rows(row_stream, first, count)
+        for span, chosen in list(row_spans(wanted, events, chosen_rows)) or [(range(0), slice(None))]:
+            rows = table.read_rows(row_stream, span.start, len(span))[chosen]
             values = _event_values(table, rows)
             # After a filter that left MONTE_CARLO alone, its rows no longer belong to the events.
             if truth and truth.rows == table.rows:
-                values |= _truth_values(truth, truth.read_rows(truth_stream, first, count))
+                values |= _truth_values(truth, truth.read_rows(truth_stream, span.start, len(span))[chosen])
             for chunk in _split(table, rows, values, names, heap_streams):
                 yield partial(_decode, table, chunk)
 
