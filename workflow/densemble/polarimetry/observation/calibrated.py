@@ -11,6 +11,7 @@ from densemble.polarimetry.calibration.stored import Calibration
 from densemble.polarimetry.observation import calibrating, screening
 from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.unpolarized import without_spurious
 
 
 @dataclass
@@ -41,7 +42,7 @@ def by_simulation(
     )
     exposures = [screen(e, band).in_band((0, HIGHEST_MEASURED)) for e in exposures]
     strain = max(exposure.comparison.strain for exposure in exposures)
-    exposures, maps = calibrating.without_spurious(exposures, [screen(e) for e in unpolarized], band)
+    exposures, maps = without_spurious(exposures, [screen(e) for e in unpolarized], band)
     scale: EnergyScale = "charge" if analysis.level2 else "network"
     calibrators = calibrating.from_simulation(exposures, calibration, scale, analysis.gas_only, strain, notes)
     return Calibrated(exposures, calibrators, "simulation", maps=maps)
@@ -71,7 +72,7 @@ def by_beams(
     domain = screening.domain_of_files([*unpolarized, *beams])
     screen = partial(screening.screen, domain=domain, refusal=screening.UNLIKE_FILES, notes=notes)
     unpolarized, beams = ([screen(e) for e in by_charge(group)] for group in (unpolarized, beams))
-    screened, maps = calibrating.without_spurious([screen(e, band) for e in exposures], unpolarized, band)
-    beams, beam_maps = calibrating.without_spurious(beams, unpolarized, band)
+    screened, maps = without_spurious([screen(e, band) for e in exposures], unpolarized, band)
+    beams, beam_maps = without_spurious(beams, unpolarized, band)
     calibrators = calibrating.from_polarized_files(exposures, beams, analysis.polarized, beam_maps, band)
     return Calibrated(screened, calibrators, "polarized files", maps=maps)

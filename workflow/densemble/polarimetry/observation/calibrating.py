@@ -17,17 +17,16 @@ from densemble.polarimetry.calibration.simulated import (
 )
 from densemble.polarimetry.calibration.spurious import SpuriousMap
 from densemble.polarimetry.calibration.stored import NOMINAL, Calibration
-from densemble.polarimetry.observation.exposure import Exposure, within
+from densemble.polarimetry.observation.exposure import Exposure
+from densemble.polarimetry.observation.reference_files import beyond_files, by_unit
 from densemble.polarimetry.observation.screening import UNLIKE_SIMULATION
 from densemble.polarimetry.observation.settings import PolarizedFile
 from densemble.storage.columns import join, take
 
 FEWEST_EVENTS = 100
-# Shares of an exposure's weight that calibration files may leave out before it is refused.
+# The share of an exposure's weight that calibration files may leave out before it is refused.
 _MOST_UNCALIBRATED = 0.1
-_MOST_UNMAPPED = 0.2
 _MOST_GAIN_STEPS = 2
-_MOST_SPURIOUS = 0.05
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ def from_polarized_files(
     `maps` are those subtracted from the beams.
     """
     calibrators = []
-    for members, chosen in _by_unit(exposures, beams, "polarized").items():
+    for members, chosen in by_unit(exposures, beams, "polarized").items():
         subtracted = next((spurious for places, spurious in maps.items() if chosen[0] in places), None)
         modulation = measured_modulation([_beam(beams[n], stated[n]) for n in chosen], subtracted)
         nodes = modulation.scale.nodes
@@ -132,7 +131,7 @@ def from_polarized_files(
         tails = max(_share_beyond(nodes, beams[n]) for n in chosen)
         for exposure in (exposures[n].in_band(band) for n in members):
             if (share := _share_beyond(nodes, exposure)) > tails + _MOST_UNCALIBRATED:
-                raise InputError(_beyond(exposure, share, nodes, "polarized"))
+                raise InputError(beyond_files(exposure, share, nodes, "polarized"))
         calibrators.append(Calibrator(members, partial(_always, modulation)))
     return calibrators
 
@@ -148,69 +147,3 @@ def _always(modulation: Modulation, energy: np.ndarray, factor: np.ndarray) -> M
 def _beam(exposure: Exposure, stated: PolarizedFile) -> Beam:
     polarization = stated.degree * np.exp(2j * np.radians(stated.angle_deg))
     return Beam(str(exposure.path), polarization, exposure.events)
-
-
-def check_unpolarized(unpolarized: Sequence[Exposure], notes: list[str]) -> None:
-    """Only its size tells a source's polarization from a detector's spurious modulation."""
-    for exposure in unpolarized:
-        weight, stokes = exposure.events["weight"], exposure.events["stokes"]
-        modulation, noise = abs(weight @ stokes) / weight.sum(), np.sqrt(2 * weight @ weight) / weight.sum()
-        if modulation > _MOST_SPURIOUS + 3 * noise:
-            notes.append(
-                f"{exposure.path.name} is modulated by {modulation:.0%}, far more than a working detector "
-                "fakes, and all of that is subtracted. If its source is polarized, this result is wrong."
-            )
-
-
-def without_spurious(
-    exposures: Sequence[Exposure], unpolarized: Sequence[Exposure], band: tuple[float, float]
-) -> tuple[list[Exposure], dict[tuple[int, ...], SpuriousMap]]:
-    """The corrected exposures, and each detector unit's map under the places of its exposures in the list."""
-    if not unpolarized:
-        return list(exposures), {}
-    maps = {
-        members: SpuriousMap.measure([unpolarized[n].events for n in chosen])
-        for members, chosen in _by_unit(exposures, unpolarized, "unpolarized").items()
-    }
-    own = {place: spurious for members, spurious in maps.items() for place in members}
-    return [_subtracted(exposure, own[place], band) for place, exposure in enumerate(exposures)], maps
-
-
-def _subtracted(exposure: Exposure, spurious: SpuriousMap, band: tuple[float, float]) -> Exposure:
-    events = exposure.events
-    weight, covered = events["weight"] * within(events["energy"], *band), spurious.covers(events)
-    if (share := share_beyond(spurious.nodes, events["energy"], weight)) > _MOST_UNMAPPED:
-        raise InputError(_beyond(exposure, share, spurious.nodes, "unpolarized"))
-    if weight[~covered].sum() > _MOST_UNMAPPED * weight.sum():
-        raise InputError(
-            f"{exposure.path}: {weight[~covered].sum() / weight.sum():.0%} of the events lie where the "
-            "unpolarized files have too few; give files that light that area, or cut with --detector-region"
-        )
-    corrected = exposure.with_columns(stokes=events["stokes"] - spurious(events))
-    return corrected.keep(covered, "outside the spurious modulation's map")
-
-
-def _beyond(exposure: Exposure, share: float, nodes: np.ndarray, kind: str) -> str:
-    known = f"{nodes[0]:.1f}" if len(nodes) == 1 else f"{nodes[0]:.1f} to {nodes[-1]:.1f}"
-    return (
-        f"{exposure.path}: {share:.0%} of the weight lies far from the {known} keV that the {kind} files "
-        "cover; add files at those energies, or cut with --energy"
-    )
-
-
-def _by_unit(
-    exposures: Sequence[Exposure], references: Sequence[Exposure], kind: str
-) -> dict[tuple[int, ...], tuple[int, ...]]:
-    """Exposures that share calibration files, and those files. A file that names no unit suits any."""
-    users: dict[tuple[int, ...], list[int]] = {}
-    for place, exposure in enumerate(exposures):
-        units = {None, exposure.unit}
-        chosen = tuple(n for n, other in enumerate(references) if other.unit in units or not exposure.unit)
-        if not chosen or len({references[n].unit for n in chosen} - {None}) > 1:
-            raise InputError(
-                f"{exposure.path}: from {exposure.unit or 'an unnamed detector unit'}, but the {kind} files "
-                f"are from {', '.join(sorted({str(other.unit) for other in references}))}; each unit needs "
-                "its own"
-            )
-        users.setdefault(chosen, []).append(place)
-    return {tuple(places): chosen for chosen, places in users.items()}

@@ -25,6 +25,7 @@ from densemble.polarimetry.observation.mission_files import (
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sample import Bin, Sample
 from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.unpolarized import check_unpolarized
 from densemble.storage.columns import join
 
 MISSION_BAND = (2.0, 8.0)
@@ -113,7 +114,7 @@ def _from_tracks(
             raise InputError(f"{reference.path}: {count} events pass the cuts, too few to calibrate with")
 
     unpolarized, beams = references[: len(analysis.unpolarized)], references[len(analysis.unpolarized) :]
-    calibrating.check_unpolarized(unpolarized, notes)
+    check_unpolarized(unpolarized, notes)
     if beams:
         calibrated = by_beams(exposures, unpolarized, beams, analysis, _band(analysis, False), notes)
     else:
