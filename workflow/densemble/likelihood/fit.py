@@ -19,7 +19,7 @@ from densemble.likelihood.result import Fit, OtherOptimum
 from densemble.likelihood.rows import require
 from densemble.likelihood.sample import Sample
 from densemble.likelihood.solver import ConvergenceError, Solution
-from densemble.likelihood.uncertainty import Optimum, covariance_of, examine
+from densemble.likelihood.uncertainty import Optimum, covariance_of, examine, influence_of
 
 _SEARCH_ROWS = 2000
 _MOST_OPTIMA = 6
@@ -153,6 +153,7 @@ class _Fitter:
             others,
             tuple(notes),
             partial(self.likelihood.density_at, z),
+            partial(influence_of, optimum, objective, slopes),
         )
 
     def _optima(self, seed: int) -> tuple[Optimum, tuple[OtherOptimum, ...]]:

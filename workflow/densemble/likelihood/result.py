@@ -27,6 +27,8 @@ class Fit:
     notes: tuple[str, ...]
     # The fitted density at values (rows,) or (rows, dimensions), and covariates if the model has any.
     density: Callable[..., np.ndarray] = field(repr=False, compare=False)
+    # Shape (rows, parameters): how far the values move for each unit of share that a row gains.
+    influence: Callable[[], np.ndarray] = field(repr=False, compare=False)
 
     @property
     def errors(self) -> np.ndarray:

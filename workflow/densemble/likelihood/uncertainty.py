@@ -91,6 +91,12 @@ def covariance_of(
     return covariance
 
 
+def influence_of(optimum: Optimum, objective: Objective, slopes: np.ndarray) -> np.ndarray:
+    """Each row's pull on the parameters, whose derivatives with respect to z are `slopes`."""
+    scores = objective.rows(optimum.at.z)[:, 1 : 1 + len(optimum.at.z)]
+    return scores @ optimum.free @ np.linalg.solve(optimum.curvature, (slopes @ optimum.free).T)
+
+
 def _profile_shift(optimum: Optimum, objective: Objective, minimise: Minimiser, index: int) -> np.ndarray:
     z, limits = optimum.at.z, minimise.limits
     room = min(limits.upper[index] - limits.lower[index], 100.0)
