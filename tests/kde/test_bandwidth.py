@@ -140,7 +140,6 @@ def test_local_bandwidths_follow_the_scale_and_come_closer_to_the_truth():
         ([1.0], None, {}, "single effective point"),
         ([1, 2, 3], [0, 1, 0], {}, "single effective point"),
         ([1, 2, 3], [1e-4, 1, 1e-4], {}, "single effective point"),
-        ([1, 2, 3], [1, 1, -1], {}, "negative weights"),
         (np.arange(90), None, {"splits": 2}, "holds 45 effective points"),
         ([1, 2, 3], None, {"gamma": 0, "optimizer": "gradient"}, "no gradient"),
     ],
@@ -148,3 +147,14 @@ def test_local_bandwidths_follow_the_scale_and_come_closer_to_the_truth():
 def test_samples_without_a_bandwidth_are_named(points, weights, parameters, message):
     with pytest.raises(InputError, match=message):
         chosen(points, weights, **parameters)
+
+
+def test_negative_weights_get_a_bandwidth_near_the_best():
+    rng, grid = np.random.default_rng(0), np.linspace(-5, 5, 200)
+    values, weights = np.r_[rng.normal(size=2000), rng.uniform(-5, 5, 6000)], np.repeat([1, -1], [5000, 3000])
+    truth = np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi)
+
+    def miss(bandwidth):
+        return np.mean((ClaraKDE(bandwidth).fit(values, sample_weight=weights).density(grid) - truth) ** 2)
+
+    assert miss(None) < 1.5 * min(map(miss, np.geomspace(0.3, 3, 9)))

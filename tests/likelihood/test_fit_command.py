@@ -185,3 +185,55 @@ def test_a_copy_of_a_prediction_file_is_not_taken_for_exact_values(densemble, ta
     assert "lost its posteriors" in densemble(*words, "y").stderr
     assert densemble(*words, "y", "--sigma-column", "sigma", "--lambda", 0).exit_code == 0
     assert densemble(*words, "x").exit_code == 0
+
+
+def test_a_sum_is_printed_and_drawn_with_its_limits(densemble, fit, table, tmp_path):
+    options = "--density gaussian+uniform --column x --range -5 5 --profile --upper-limit uniform_yield"
+    result = fit(table, f"{options} --plot {tmp_path}/fit.svg")
+    flat = result["parameters"]["uniform_yield"]
+    assert flat["value"] < flat["profile_interval"][1] < flat["upper_limit"] < 30
+    assert result["goodness_of_fit"]["p_value"] > 0.01
+    assert "uniform" in (tmp_path / "fit.svg").read_text()
+    assert "at 95%" in densemble("fit", table, *options.split()).stdout
+
+
+@pytest.mark.parametrize("text", ["abs(Eta) < 1 and kind == 'mu'", '!(eta >= 1) && `eta` > -1 & kind != "e"'])
+def test_a_selection_comes_before_the_checks_and_keeps_the_files_lines(densemble, tmp_path, text):
+    rows = ["m,eta,kind", "1,0.5,mu", ",2,mu", "50,0,e", "2,-0.5,mu", "60,,mu", "6,0,mu"]
+    (path := tmp_path / "a.csv").write_text("\n".join(rows))
+    words = ("fit", path, "--density", "gaussian", "--column", "m", "--select")
+    result = json.loads(densemble(*words, text, "--json").stdout)
+    assert figures(result)[0] == pytest.approx(3)
+    assert "the first is row 5 (line 6)" in result["notes"][1]
+    assert "row 6 (line 7)" in densemble(*words, text, "--range", 0, 5).stderr
+    for bad, message in {
+        "m > 99": "no row meets",
+        "open('x')": "not a condition",
+        "pt > 1": "no column",
+    }.items():
+        assert message in densemble(*words, bad).stderr
+
+
+def test_jagged_branches_are_fitted_by_entry_with_errors_by_event(densemble, fit, tmp_path):
+    import awkward
+    import uproot
+
+    rng = np.random.default_rng(0)
+    counts, values = 2 * rng.integers(0, 2, 400), rng.normal(size=400)
+    twins = awkward.unflatten(values.repeat(counts), counts)
+    with uproot.recreate(path := tmp_path / "a.root") as file:
+        file.mktree("events", {"px": twins, "one": twins[:, :1], "w": 1.0 + np.arange(400), "met": values})
+    result, single = (
+        fit(path, f"--density gaussian --column {name} --weight-column w") for name in ("px", "one")
+    )
+    assert result["rows"] == counts.sum()
+    assert figures(result)[0] == pytest.approx(np.average(values, weights=counts * (1 + np.arange(400))))
+    assert figures(result, "error") == pytest.approx(figures(single, "error"))
+    assert fit(path, "--density gaussian --column px --select px>0&w<100")["rows"] == counts[:99] @ (
+        values[:99] > 0
+    )
+    assert "not as long" in densemble("fit", path, "--density", "gaussian", "--column", "px,one").stderr
+    assert (
+        "one value"
+        in densemble("fit", path, *["--density", "gaussian", "--column", "met", "--select", "px>0"]).stderr
+    )

@@ -60,3 +60,32 @@ def threshold(y, start=1.0, share=0.5):
 
 def window(y, slope=0.0):
     return casadi.if_else(casadi.fabs(y) < 1, (1 + slope * y) / 2, 0)
+
+
+def line_on_slope(y, position=1000.0, width=0.5, share=0.01, rate=0.002):
+    return share * normal(y, position, width) + (1 - share) * rate * casadi.exp(-rate * y)
+
+
+def resonance(m, mass=3.0, width=1e-4, share=0.1):
+    peak = 2 / math.pi * mass**2 * width / ((m**2 - mass**2) ** 2 + (mass * width) ** 2)
+    return share * peak + (1 - share) / 100
+
+
+def counted(y, signal=50.0, background=500.0, location=5.0, scale=0.3):
+    return signal * normal(y, location, scale) + background / 10
+
+
+def blob(v, sx=1.0, sy=1.0):
+    return casadi.exp(-casadi.sumsqr(v / casadi.vertcat(sx, sy)) / 2) / (2 * math.pi * casadi.sqrt(sx * sy))
+
+
+def spot(v, share=0.1):
+    return share * normal(v[0], 0.3, 1e-3) * normal(v[1], 0.6, 1e-3) + 1 - share
+
+
+def nearly_normal(y, location=0.0, scale=1.0):
+    return normal(y, location, scale) * scale**-0.1
+
+
+def wide_blob(v, scale=1.0):
+    return casadi.exp(-casadi.sumsqr(v / scale) / 2) / (2 * math.pi * scale**2) ** 2

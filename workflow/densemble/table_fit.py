@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -21,6 +21,7 @@ from densemble.likelihood.sample import Sample
 from densemble.likelihood.weights import function_weights, sigma_weights
 from densemble.polarimetry.event_posteriors import check_version, equivalent_noise
 from densemble.settings import Settings
+from densemble.statistics import expressions
 from densemble.statistics.terms import in_radians
 from densemble.storage.naming import naming
 from densemble.storage.tables import Table, read_table
@@ -41,6 +42,9 @@ class Columns(Settings):
     degrees: bool = False
     drop_outside: bool = False
     tree: str | None = None
+    select: str | None = Field(
+        None, description="A condition on the rows, such as 'pt > 20 and abs(eta) < 2'."
+    )
 
     @property
     def is_weighted(self) -> bool:
@@ -71,27 +75,68 @@ def fit_table(path: Path, model: Model, columns: Columns, replicates: int = 0, s
         raise InputError(f"degrees apply only to the densities of an angle: {', '.join(ANGULAR)}")
     table = read_table(path, columns.tree)
     check_version(table)
+    table, selection = _selected(table, model, columns)
     rows = np.arange(len(table))
     with _located(table, columns, rows):
         sample, method = _sample(table, model, columns)
-    kept, notes = np.ones(len(table), bool), []
-    reasons = {}
+    if table.is_flattened:
+        sample = replace(sample, groups=table.file_rows)
+    kept, notes = np.ones(len(table), bool), list(selection)
+    reasons: dict[str, Any] = {}
     if table.holds_events:
         reasons["are flagged as not reconstructed"] = ~table.unflagged()
         if model.density == "polarization":
             notes.append(_CALIBRATION[method == "posterior"])
-    if columns.drop_outside and model.range and not sample.posteriors:
-        reasons["lie outside the range"] = ~in_range(model, sample.values[:, 0])
+    if columns.drop_outside and model.limits and not sample.posteriors:
+        reasons["lie outside the range"] = ~in_range(model, sample.values).all(axis=1)
     for reason, dropped in reasons.items():
         if (dropped := dropped & kept).any():
             notes.append(
-                f"{dropped.sum():,} rows {reason} and are left out; the first is row {dropped.argmax() + 1}"
+                f"{dropped.sum():,} rows {reason} and are left out; the first is "
+                + table.place(int(dropped.argmax()))
             )
             kept &= ~dropped
     with _located(table, columns, rows[kept]):
         sample = sample if kept.all() else sample.take(rows[kept])
         fit = fit_density(model, sample, replicates, seed)
     return TableFit(replace(fit, notes=(*notes, *fit.notes)), sample, method, len(table) - len(sample))
+
+
+def _selected(table: Table, model: Model, columns: Columns) -> tuple[Table, list[str]]:
+    """The rows, or entries of jagged columns, that meet the condition; and notes that count them."""
+    used = [*columns.values, *columns.sigma, *model.covariates, columns.weight, columns.trials]
+    try:
+        condition = expressions.parse(columns.select) if columns.select else None
+        tested = expressions.names_in(condition) if condition else []
+        flat = table.flattened([name for name in (*used, *tested) if name and table.has(name)])
+        if flat.is_flattened and not table.flattened([name for name in used if name]).is_flattened:
+            raise InputError(
+                f"{table.path}: the selection uses a list in each row, but the fitted columns have "
+                "one value; select on columns of the same kind"
+            )
+        notes = [f"{len(table):,} rows hold {len(flat):,} entries"] * flat.is_flattened
+        if condition is None:
+            return flat, notes
+        verdict = expressions.condition(
+            condition,
+            lambda name: flat.numbers(name, missing=True),
+            lambda name: flat.labels(name, missing=True),
+        )
+    except expressions.ExpressionError:
+        raise InputError(
+            f"--select {columns.select!r} is not a condition: compare columns, numbers, + - * / ** and "
+            f"{', '.join(expressions.FUNCTIONS)}, and join with and, or, not; write odd names in `backticks`"
+        ) from None
+    verdict = np.broadcast_to(verdict, len(flat))
+    if not (verdict == 1).any():
+        raise InputError(f"{table.path}: no row meets the selection {columns.select!r}")
+    notes.append(f"the selection keeps {np.sum(verdict == 1):,} of {len(flat):,}")
+    if (undecided := verdict == 0.5).any():
+        notes.append(
+            f"{undecided.sum():,} rows lack a value that the selection needs and are left out; the first is "
+            + flat.place(int(undecided.argmax()))
+        )
+    return flat.take(np.flatnonzero(verdict == 1)), notes
 
 
 _CALIBRATION = {
@@ -119,7 +164,7 @@ def _sample(table: Table, model: Model, columns: Columns) -> tuple[Sample, Metho
         values = in_radians(values, True, f"column {columns.values[0]!r}", "--degrees")
     trials = table.numbers(columns.trials) if columns.trials else None
     if not columns.sigma:
-        weights = table.weights(columns.weight) if columns.weight else None
+        weights = table.weights(columns.weight, signed=True) if columns.weight else None
         return Sample(values, weights, covariates, trials), "plain" if weights is None else "weighted"
     sigma = np.stack([_sigma(table, name) for name in columns.sigma], axis=1)
     if columns.weight_function:
@@ -147,6 +192,7 @@ def _own_predictions(table: Table, model: Model, columns: Columns, covariates: n
         posteriors, feature = read_posteriors(table.path)[0], table.stamp["feature"].casefold()
         components = component_names(feature, len(posteriors.prior.marginals))
         if asked in ([feature], components):
+            posteriors = posteriors.take(table.file_rows)
             return Sample(posteriors=posteriors, covariates=covariates)
         if set(asked) & set(components):
             raise InputError(f"fit all of {','.join(components)} together, in that order, or {_USE_LAMBDA}")

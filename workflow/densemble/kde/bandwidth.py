@@ -11,7 +11,7 @@ from scipy import optimize
 from densemble.errors import InputError
 from densemble.kde import kernel
 from densemble.kde.axes import Axis
-from densemble.kde.held_out import HeldOutLikelihood
+from densemble.kde.held_out import HeldOutLikelihood, squared_error
 from densemble.kde.sample import StandardSample, standardise
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_rng
@@ -57,7 +57,7 @@ def choose_bandwidths(
     """Maximise the held-out likelihood. `leaves` numbers the points' leaves; all 0 gives one bandwidth."""
     if search.optimizer == "gradient" and search.gamma < 1:
         raise InputError("the likelihood has no gradient for gamma below 1; choose the annealing optimizer")
-    sample = standardise(points, weights, axes)
+    sample = standardise(points, np.abs(weights), axes)
     _check_leaves(weights, leaves)
     climber = _Climber(sample, search)
     one_leaf = np.zeros(len(sample.points), dtype=np.int64)
@@ -78,9 +78,14 @@ def choose_bandwidths(
     local = np.tile(overall, leaves.max() + 1)
     if leaves.any():
         local, score = climber.climb(climber.likelihood(leaves[sample.order], ties_left_out, scored), local)
+    widening = 1.0
+    if weights.min() < 0:
+        # A likelihood cannot judge a density that may be negative. It gave the proportions, from the weights'
+        # sizes, and the squared error gives their common scale.
+        widening = climber.least_squares_factor(np.sign(weights[sample.order]), overall)
     return Choice(
-        np.exp(overall) * sample.spread,
-        np.exp(local).reshape(-1, len(axes)) * sample.spread,
+        np.exp(overall) * sample.spread * widening,
+        np.exp(local).reshape(-1, len(axes)) * sample.spread * widening,
         score - float(np.log(sample.spread).sum()),
         ties_left_out,
     )
@@ -128,6 +133,13 @@ class _Climber:
         neighbours = len(self._sample.points) * np.minimum(spans / (2 * np.sqrt(np.pi)), 1).prod()
         images = 1 + spans / [axis.high - axis.low for axis in self._sample.axes]
         return max(int(_WORK / max(neighbours * images.sum(), 1)), _PILOT_POINTS)
+
+    def least_squares_factor(self, signs: np.ndarray, log_widths: np.ndarray) -> float:
+        steps = np.log(2) * np.arange(-0.5, 4, 0.25)
+        trials = np.clip(log_widths + steps[:, None], self._least, self._most)
+        scored = self.affordable_points(log_widths + 1)
+        errors = [squared_error(self._sample, signs, np.exp(x), self._search.gamma, scored) for x in trials]
+        return float(np.exp((trials[np.argmin(errors)] - log_widths).min()))
 
     def scan(self, likelihood: HeldOutLikelihood) -> np.ndarray:
         """The best multiple of the reference bandwidths: the likelihood can have several maxima."""

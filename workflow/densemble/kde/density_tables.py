@@ -10,13 +10,13 @@ from densemble.kde.settings import DensitySettings
 from densemble.statistics.sums import effective_events
 from densemble.storage.columns import take
 from densemble.storage.naming import naming
-from densemble.storage.tables import read_table
+from densemble.storage.tables import Table, read_table
 
 
 def fit_table(settings: DensitySettings) -> ClaraKDE:
-    table = read_table(settings.table, settings.tree)
+    table = _read(settings)
     columns = {name: table.numbers(name) for name in settings.columns}
-    weights = table.weights(settings.weight_column) if settings.weight_column else None
+    weights = table.weights(settings.weight_column, signed=True) if settings.weight_column else None
     kept = table.unflagged()
     periodic, bounds = _by_column(settings.periodic, settings), _by_column(settings.bounds, settings)
     for name, (low, high) in bounds.items():
@@ -29,6 +29,11 @@ def fit_table(settings: DensitySettings) -> ClaraKDE:
     model.set_params(folds=settings.folds, optimizer=settings.optimizer, random_state=settings.seed)
     with naming(settings.table):
         return model.fit(take(columns, kept), sample_weight=None if weights is None else weights[kept])
+
+
+def _read(settings: DensitySettings) -> Table:
+    used = [*settings.columns, *filter(None, [settings.weight_column])]
+    return read_table(settings.table, settings.tree).flattened(used)
 
 
 def _by_column(given: dict[str, Any], settings: DensitySettings) -> dict[str, Any]:
@@ -48,7 +53,7 @@ def density_table(model: ClaraKDE, settings: DensitySettings) -> dict[str, np.nd
     elif settings.sample:
         points = model.sample(settings.sample, settings.seed)
     else:
-        table = read_table(settings.at) if settings.at else read_table(settings.table, settings.tree)
+        table = read_table(settings.at) if settings.at else _read(settings)
         points = table.matrix(settings.columns)
     return dict(zip(settings.columns, points.T, strict=True)) | {"density": model.density(points)}
 

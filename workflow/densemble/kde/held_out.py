@@ -1,4 +1,4 @@
-"""The held-out log-likelihood that bandwidths maximise."""
+"""The held-out scores by which bandwidths are chosen."""
 
 import numpy as np
 
@@ -77,6 +77,26 @@ class HeldOutLikelihood:
         whole = sums.prod(axis=1)
         own = self._by_groups * np.prod(kernel.peak(self._gamma) * self._steps / widths, axis=1)
         return whole - own, whole[:, None] * slopes / (2 * self._gamma + 3) / sums + own[:, None]
+
+
+def squared_error(
+    sample: StandardSample, signs: np.ndarray, widths: np.ndarray, gamma: float, most_points: int
+) -> float:
+    """∫ p² − 2 Σ w p_−i, which is the integrated squared error but for a constant (Rudemo 1982).
+
+    The kernel's convolution with itself is taken as the Clara kernel of the same variance and kurtosis.
+    """
+    points, unit = sample.points, np.ones(len(sample.axes))
+    weights = signs * sample.weights / (signs @ sample.weights)
+    kernels = Kernels.of(points, weights, sample.groups, unit)
+    rows, shares = _representatives(points, np.abs(weights), most_points)
+    places = build_tree(points[rows], unit)
+    rows, shares = rows[places.order], (signs[rows] * shares)[places.order]
+    twice = 2 * gamma + 2.5
+    wider = widths * np.sqrt(2) * kernel.half_width_per_sigma(twice) / kernel.half_width_per_sigma(gamma)
+    squared = kernels.sum_at(places, np.full(len(rows), -1), wider, sample.axes, twice)[0]
+    held_out = kernels.sum_at(places, sample.groups[rows], widths, sample.axes, gamma)[0]
+    return float(shares @ (squared - 2 * held_out))
 
 
 def _representatives(points: np.ndarray, weights: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -39,8 +39,6 @@ class StandardSample:
 
 
 def standardise(points: np.ndarray, weights: np.ndarray, axes: Sequence[Axis]) -> StandardSample:
-    if weights.min() < 0:
-        raise InputError("a bandwidth cannot be chosen by likelihood with negative weights; give one")
     used = np.flatnonzero(weights)
     if len(used) < 2:
         raise _single_point()

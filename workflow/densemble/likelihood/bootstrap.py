@@ -1,6 +1,7 @@
 """Refit a density to resamples of its data."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,24 +40,30 @@ def _objectives(
     seed: int,
     condensed: tuple[Cells, Callable[[np.ndarray], Terms]] | None,
 ) -> Iterator[Objective]:
-    rows, repeats = len(objective.shares), objective.repeats
+    rows, repeats, groups = len(objective.shares), objective.repeats, objective.groups
+    pool = rows if groups is None else int(groups.max()) + 1
+
+    def counted(terms: Terms, index: int, drawn: float) -> Terms:
+        """An extended fit's resamples vary in size too. `drawn` is their share of the total weight."""
+        if terms.total is None:
+            return terms
+        return replace(terms, total=terms.total * drawn * named_rng(seed, "size", index).poisson(pool) / pool)
+
     if condensed:
         cells, terms_of = condensed
-        for sums in Resamples(rows, range(replicates), seed).sums([cells.matrix])[0]:
+        for index, sums in enumerate(Resamples(rows, range(replicates), seed).sums([cells.matrix])[0]):
             values, shares = cells.points(sums)
-            yield Objective(terms_of(values), shares)
+            yield Objective(counted(terms_of(values), index, sums[::3].sum()), shares)
         return
     for index in range(replicates):
         if repeats is None:
-            factors = Resamples(rows, [index], seed).counts()[0]
+            factors = Resamples(pool, [index], seed).counts()[0][slice(None) if groups is None else groups]
         else:
             factors = (
                 named_rng(seed, "replicate", index).multinomial(int(repeats.sum()), repeats / repeats.sum())
                 / repeats
             )
         weights = objective.shares * factors
-        if not weights.any():
-            raise ConvergenceError(
-                f"bootstrap replicate {index} drew no row with any weight; use the sandwich errors"
-            )
-        yield Objective(objective.terms, weights / weights.sum())
+        if not weights.sum() > 0:
+            raise ConvergenceError(f"bootstrap replicate {index} drew no weight; use the sandwich errors")
+        yield Objective(counted(objective.terms, index, weights.sum()), weights / weights.sum())

@@ -39,6 +39,7 @@ class Cells:
         return (
             len(sample) > _WORTHWHILE
             and sample.is_exact
+            and sample.weights.min() >= 0
             and sample.dimensions + sample.covariates.shape[1] == 1
         )
 

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.likelihood import quadrature
 from densemble.likelihood.densities.density import Density
 from densemble.likelihood.likelihood import Likelihood
 from densemble.likelihood.problem import Objective
 from densemble.likelihood.sample import Sample
-from densemble.likelihood.solver import ConvergenceError
 from densemble.likelihood.uncertainty import Optimum
 
 
@@ -49,31 +47,6 @@ def check_edges(likelihood: Likelihood, z: np.ndarray, free: np.ndarray) -> None
             raise InputError(
                 f"{likelihood.model.density}: the density jumps near {edge:.4g}, and a parameter moves that "
                 "edge; fix that parameter, or round the edge off, as with casadi.erf"
-            )
-
-
-def check_integrals(likelihood: Likelihood, sample: Sample, z: np.ndarray) -> None:
-    """Refuse a fit whose normalisation is wrong, since nothing in its numbers would show that."""
-    model, density = likelihood.model, likelihood.density
-    if not sample.is_exact or sample.dimensions > 1:
-        return
-    coarse, fine = likelihood.normaliser(), likelihood.normaliser(refinement=3)
-    if coarse and fine and abs(coarse(z)[0, 0] - fine(z)[0, 0]) > 1e-3:
-        raise ConvergenceError(
-            "the fitted density is too narrow to normalise over its range; narrow the range"
-        )
-    values = sample.values[:, 0]
-    if model.is_custom and not model.range and len(sample) >= 20 and (values % 1).any():
-        # Whatever its support, a density must hold nearly all its mass, and no more, where the data are.
-        nodes, weights = quadrature.rule(
-            values.min(), values.max(), density.centre[0], density.spread[0], 256, 8
-        )
-        rows = np.c_[nodes, np.tile(sample.covariates[sample.weights.argmax()], (len(nodes), 1))]
-        mass = weights @ likelihood.kernel.exponentiated(rows, z)[:, 0]
-        if not (0.2 if model.covariates else 0.5) < mass < 1.02:
-            raise InputError(
-                f"{model.density}: the fitted density integrates to {mass:.3g} over the data's span, not "
-                "to about 1; normalise it, or give a range, over which it is then normalised for you"
             )
 
 

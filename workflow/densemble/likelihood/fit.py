@@ -2,20 +2,24 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from densemble.errors import DensembleError, InputError
 from densemble.likelihood import diagnostics, search
+from densemble.likelihood.agreement import agreement
 from densemble.likelihood.cells import Cells
 from densemble.likelihood.densities.catalogue import build_density, check_support
 from densemble.likelihood.densities.classes import refuse_separation
 from densemble.likelihood.likelihood import Likelihood
-from densemble.likelihood.limits import build_limits
+from densemble.likelihood.limits import build_limits, span_of
 from densemble.likelihood.model import Model, Parameter
+from densemble.likelihood.normalisation import check_normalisation
 from densemble.likelihood.problem import Minimiser, Objective
-from densemble.likelihood.result import Fit, OtherOptimum
+from densemble.likelihood.profile import Profile
+from densemble.likelihood.profiling import profile_of
+from densemble.likelihood.result import ErrorMethod, Fit, OtherOptimum
 from densemble.likelihood.rows import require
 from densemble.likelihood.sample import Sample
 from densemble.likelihood.solver import ConvergenceError, Solution
@@ -23,25 +27,34 @@ from densemble.likelihood.uncertainty import Optimum, covariance_of, examine, in
 
 _SEARCH_ROWS = 2000
 _MOST_OPTIMA = 6
-_AMPLE_REPLICATES = 30
+_AMPLE_REPLICATES, _MOST_REPLICATES = 30, 100_000
 
 
 def fit_density(model: Model, sample: Sample, replicates: int = 0, seed: int = 0) -> Fit:
     """Maximise Σ w log L, where L is the density at a value, convolved with its noise, or integrated over its
     posterior divided by the prior.
 
-    Errors are the sandwich's, or those of `replicates` bootstrap refits. Bad data raise InputError, and a fit
-    that finds no finite optimum raises ConvergenceError.
+    Errors are the sandwich's (the Hessian's for unweighted yields), or those of `replicates` refits.
+    Bad data raise InputError, and a fit that finds no finite optimum raises ConvergenceError.
     """
     if replicates < 0 or replicates == 1:
         raise InputError("a bootstrap needs at least 2 replicates, and 200 for errors good to 5%")
+    if replicates > _MOST_REPLICATES:
+        raise InputError(
+            f"a bootstrap has at most {_MOST_REPLICATES:,} replicates; 200 give errors good to 5%"
+        )
     check_support(model, sample)
     with np.errstate(all="ignore"):
-        if sample.trials is None:
-            return _Fitter(_restarted(model, sample) if model.is_custom else model, sample).fit(
-                replicates, seed
-            )
-        return _fit_counts(model, sample, replicates, seed)
+        if sample.trials is not None:
+            return _fit_counts(model, sample, replicates, seed)
+        fitter = _Fitter(_restarted(model, sample) if model.is_custom else model, sample)
+        if fitter.model is not model:
+            # A few rows may have missed a rare peak, which the user's own start still points at.
+            asked = build_density(model, sample)
+            origin, units = fitter.density.reported(fitter.density.start)
+            start = (asked.reported(asked.start)[0] - origin) / np.diag(units)
+            fitter.other_starts.append(start.clip(fitter.limits.lower, fitter.limits.upper))
+        return fitter.fit(replicates, seed)
 
 
 def _restarted(model: Model, sample: Sample) -> Model:
@@ -79,7 +92,14 @@ def _fit_counts(model: Model, counts: Sample, replicates: int, seed: int) -> Fit
         f"the counts scatter more than binomial ones (χ²/dof = {excess:.3g}); the errors are widened to match"
     )
     spread = fit.values + np.sqrt(excess) * (fit.replicates - fit.values)
-    return replace(fit, covariance=excess * fit.covariance, replicates=spread, notes=(*fit.notes, note))
+
+    def widened(name: str) -> Profile:
+        profile = fit.profile(name)
+        return replace(profile, deviance=lambda value: profile.deviance(value) / excess)
+
+    return replace(
+        fit, covariance=excess * fit.covariance, replicates=spread, notes=(*fit.notes, note), profile=widened
+    )
 
 
 class _Fitter:
@@ -88,9 +108,10 @@ class _Fitter:
         self.density = build_density(model, sample)
         self.likelihood = Likelihood(model, self.density, sample)
         self._sampled = self.likelihood.samples_each_row(sample)
+        self.other_starts: list[np.ndarray] = []
         self._pose()
         self.events = float(
-            np.count_nonzero(sample.weights) if repeats is None else repeats[sample.weights > 0].sum()
+            np.count_nonzero(sample.weights) if repeats is None else repeats[sample.weights != 0].sum()
         )
         unknowns = np.count_nonzero(self.limits.lower < self.limits.upper) - self.limits.equalities
         if self.events <= unknowns:
@@ -103,10 +124,15 @@ class _Fitter:
                 f"{unknowns} parameters and their errors; use a smaller λ or more even weights"
             )
         condense = Cells.suit(sample) and model.density not in ("binomial", "categorical")
-        self.cells = Cells(sample, self.density, 1024 if model.is_custom else 256) if condense else None
+        self.cells = (
+            Cells(sample, self.density, 1024 if model.is_custom or model.shapes else 256)
+            if condense
+            else None
+        )
 
     def _pose(self) -> None:
-        self.objective = Objective(self.likelihood.terms(self.sample), self.sample.shares, self.repeats)
+        sample = self.sample
+        self.objective = Objective(self.likelihood.terms(sample), sample.shares, self.repeats, sample.groups)
         self.limits = build_limits(self.model, self.density, self.objective.terms.resolution)
         self.minimise = Minimiser(self.limits)
 
@@ -114,22 +140,33 @@ class _Fitter:
         diagnostics.check_edges(self.likelihood, self.limits.start, self.limits.lower < self.limits.upper)
         optimum, others = self._optima(seed)
         density, objective, z = self.density, self.objective, optimum.at.z
-        diagnostics.check_integrals(self.likelihood, self.sample, z)
-        notes = list(diagnostics.notes_on(self.likelihood, self.sample, objective, optimum))
+        notes = [
+            *check_normalisation(self.likelihood, self.sample, objective, optimum),
+            *diagnostics.notes_on(self.likelihood, self.sample, objective, optimum),
+        ]
         if others:
             notes.append(
                 f"the likelihood has {len(others) + 1} optima or more; the next is lower by "
                 f"{others[0].log_likelihood_deficit:.3g} in log-likelihood; the errors are those of the best"
             )
         values, slopes = density.reported(z)
+        for index, name in enumerate(density.parameters if self.limits.equalities else ()):
+            # One that an equality holds would otherwise keep an error of the size of rounding.
+            slopes[index] *= np.ptp(span_of(self.model, density, name, values[index])) > 0
         z_covariance = covariance_of(optimum, objective, self.minimise)
         covariance, model_covariance = slopes @ z_covariance @ slopes.T, None
         if np.isclose(objective.effective_events, self.events, rtol=1e-9):
             model_covariance = (
                 slopes @ covariance_of(optimum, objective, self.minimise, robust=False) @ slopes.T
             )
+        events = self.events if model_covariance is not None and self.sample.groups is None else None
         shifts = np.empty((0, len(values)))
+        method: ErrorMethod = "sandwich"
+        if self.model.is_extended and events and model_covariance is not None:
+            # Yields mean nothing unless the shapes are true, and a small one has too few rows for a sandwich.
+            covariance, method = model_covariance, "hessian"
         if replicates:
+            method = "bootstrap"
             refitted = self._bootstrap(optimum, np.sqrt(np.diag(z_covariance)), replicates, seed)
             shifts = density.wrapped(np.array([density.reported(each)[0] for each in refitted]) - values)
             # Resamples pile up on a limit, so there they understate the error.
@@ -146,6 +183,7 @@ class _Fitter:
             tuple(density.parameters),
             values,
             covariance,
+            method,
             model_covariance,
             -optimum.at.value * self.events,
             objective.effective_events,
@@ -154,6 +192,10 @@ class _Fitter:
             tuple(notes),
             partial(self.likelihood.density_at, z),
             partial(influence_of, optimum, objective, slopes),
+            partial(self.likelihood.components_at, z),
+            partial(self.likelihood.shares_in, z),
+            partial(profile_of, self.model, density, objective, optimum, z_covariance, events),
+            cache(partial(agreement, self.likelihood, self.sample, optimum, self.repeats)),
         )
 
     def _optima(self, seed: int) -> tuple[Optimum, tuple[OtherOptimum, ...]]:
@@ -181,8 +223,8 @@ class _Fitter:
         """Search on a small stand-in for the data, then settle each optimum on all of them."""
         model, rough = self.model, self._stand_in()
         simple = self.density.convex and (self.sample.is_exact or self._sampled)
-        starts = [self.limits.start]
-        if model.search != "auto" or model.range or model.constraints or not simple:
+        starts = [self.limits.start, *self.other_starts]
+        if model.search != "auto" or model.limits or model.constraints or not simple:
             count = 8 * len(self.limits.start) if model.is_custom or model.search != "auto" else 4
             starts.extend(search.scattered_starts(self.density, self.limits, count, seed))
         if model.search == "nested":
@@ -223,7 +265,8 @@ class _Fitter:
         if self.cells:
             values, shares = self.cells.points(self.cells.total)
             return Objective(self.likelihood.terms(Sample(values)), shares)
-        few = self.sample.thinned(_SEARCH_ROWS // 10 if self._sampled else _SEARCH_ROWS)
+        integrates_each_row = self._sampled or (self.model.limits and self.model.covariates)
+        few = self.sample.thinned(_SEARCH_ROWS // 10 if integrates_each_row else _SEARCH_ROWS)
         if 2 * len(few) > len(self.sample):
             return self.objective
         return Objective(self.likelihood.terms(few), few.shares)
@@ -243,9 +286,10 @@ class _Fitter:
         from densemble.likelihood.bootstrap import refits
 
         z, condensed = optimum.at.z, None
-        if self.cells and (np.abs(self.minimise(self._stand_in(), z, True).x - z) <= 0.01 * errors).all():
+        cells = self.cells if self.sample.groups is None else None
+        if cells and (np.abs(self.minimise(self._stand_in(), z, True).x - z) <= 0.01 * errors).all():
             condensed = (
-                self.cells,
+                cells,
                 lambda values: self.likelihood.terms_at(values[:, None], self.objective.terms.normaliser),
             )
         refitted = refits(self.minimise, self.objective, optimum, replicates, seed, condensed)

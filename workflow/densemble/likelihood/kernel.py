@@ -9,29 +9,42 @@ from typing import Any
 import casadi
 import numpy as np
 
+_MOST_ROWS = 4096
 
-class Kernel:
-    def __init__(self, z: Any, row: Any, log_density: Any) -> None:
-        hessian, gradient = casadi.hessian(log_density, z)
-        self.unknowns = z.numel()
-        upper = [hessian[int(i), int(j)] for i, j in zip(*triangle(self.unknowns), strict=True)]
-        terms = casadi.densify(casadi.vertcat(log_density, gradient, *upper))
-        self._function = casadi.Function("terms", [row, z], [terms], {"cse": True})
+
+class Vectorised:
+    """Expressions in a row and z, for any number of rows."""
+
+    def __init__(self, row: Any, z: Any, outputs: Any) -> None:
+        self._function = casadi.Function("terms", [row, z], [casadi.densify(outputs)], {"cse": True})
         self._for_rows: dict[int, Any] = {}
 
     def __call__(self, rows: np.ndarray, z: np.ndarray) -> np.ndarray:
-        count = len(rows)
+        if len(rows) > _MOST_ROWS:
+            firsts = range(0, len(rows), _MOST_ROWS)
+            return np.hstack([self(rows[first : first + _MOST_ROWS], z).T for first in firsts]).T
+        # Each number of rows needs a function of its own, so they are padded to a power of two.
+        count = max(1 << (len(rows) - 1).bit_length(), 64)
         if count not in self._for_rows:
             function = _on_columns(self._function, count)
             self._for_rows[count] = (function, *function.buffer())
         _, buffer, run = self._for_rows[count]
-        columns, z = np.array(rows.T, np.float64, order="C"), np.array(z, np.float64)
-        terms = np.empty((self._function.nnz_out(0), count))
+        columns, z = np.empty((rows.shape[1], count)), np.array(z, np.float64)
+        columns[:, : len(rows)], columns[:, len(rows) :] = rows.T, rows[:1].T
+        outputs = np.empty((self._function.nnz_out(0), count))
         buffer.set_arg(0, columns.data)
         buffer.set_arg(1, z.data)
-        buffer.set_res(0, terms.data)
+        buffer.set_res(0, outputs.data)
         run()
-        return terms.T
+        return outputs[:, : len(rows)].T
+
+
+class Kernel(Vectorised):
+    def __init__(self, z: Any, row: Any, log_density: Any) -> None:
+        hessian, gradient = casadi.hessian(log_density, z)
+        self.unknowns = z.numel()
+        upper = [hessian[int(i), int(j)] for i, j in zip(*triangle(self.unknowns), strict=True)]
+        super().__init__(row, z, casadi.vertcat(log_density, gradient, *upper))
 
     def exponentiated(self, rows: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The terms of the density itself, which add in an integral; zero where it is not positive."""

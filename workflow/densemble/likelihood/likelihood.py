@@ -1,5 +1,6 @@
 """Each row's log-likelihood: the density at its value, or integrated over its possible true values."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import casadi
@@ -10,11 +11,12 @@ from densemble.likelihood import own_nodes, quadrature, shared_nodes
 from densemble.likelihood.densities.catalogue import in_range
 from densemble.likelihood.densities.density import Density
 from densemble.likelihood.edges import find_edges
-from densemble.likelihood.kernel import Kernel
+from densemble.likelihood.integrals import Integrator
+from densemble.likelihood.kernel import Kernel, Vectorised
 from densemble.likelihood.model import Model
 from densemble.likelihood.prior import TURN
 from densemble.likelihood.sample import Sample
-from densemble.likelihood.terms import Focus, Normaliser, Terms, slices
+from densemble.likelihood.terms import Focus, Normaliser, Terms
 
 
 class Likelihood:
@@ -22,6 +24,8 @@ class Likelihood:
 
     def __init__(self, model: Model, density: Density, sample: Sample) -> None:
         self.model, self.density = model, density
+        self._total = float(sample.weights.sum()) if model.is_extended else None
+        self._exact = sample.is_exact
         self._prior = sample.posteriors.prior if sample.posteriors else None
         smeared = density.smeared if sample.noise is not None and not model.range else None
         self._smeared = (
@@ -45,17 +49,26 @@ class Likelihood:
             self.density.z, casadi.vertcat(self.density.y, self.density.x), self.density.log_density
         )
 
+    @cached_property
+    def integrals(self) -> Integrator:
+        return Integrator(self.kernel, self.density)
+
+    @cached_property
+    def _log_total(self) -> Kernel:
+        return Kernel(self.density.z, self.density.y, self.density.log_total)
+
     def terms(self, sample: Sample) -> Terms:
         if self._smeared:
             return _at_points(self._smeared, np.hstack([sample.values, sample.noise]), None)
         if sample.is_exact:
-            return self.terms_at(np.hstack([sample.values, sample.covariates]), self.normaliser())
+            rows = np.hstack([sample.values, sample.covariates])
+            return self.terms_at(rows, self.normaliser(sample.covariates))
         if sample.posteriors and sample.posteriors.family == "softmax":
             return own_nodes.class_terms(self.kernel, sample, sample.posteriors)
         if self.samples_each_row(sample):
             return own_nodes.mixture_terms(self.kernel, sample, self.focus, self.normaliser())
         if sample.posteriors:
-            low, high = self._box()[0]
+            low, high = self.box()[0]
             return shared_nodes.posterior_terms(self.kernel, sample.posteriors, low, high, self.focus)
         return shared_nodes.noise_terms(
             self.kernel, sample, self.model.range, self.density.angular, self.focus
@@ -67,7 +80,7 @@ class Likelihood:
         return not is_sum and (sample.dimensions > 1 or bool(self.model.covariates))
 
     def terms_at(self, rows: np.ndarray, normaliser: Normaliser | None) -> Terms:
-        return _at_points(self.kernel, rows, normaliser)
+        return replace(_at_points(self.kernel, rows, normaliser), total=self._total)
 
     def density_at(
         self, z: np.ndarray, values: np.ndarray, covariates: np.ndarray | None = None, truncated: bool = True
@@ -79,30 +92,63 @@ class Likelihood:
         if rows.shape[1] != self.density.y.numel() + self.density.x.numel():
             raise InputError("the density needs as many columns of values and covariates as it was fitted to")
         with np.errstate(all="ignore"):
-            logs = np.concatenate([self.kernel(rows[part], z)[:, 0] for part in slices(len(rows), 4096)])
-            normaliser = self.normaliser()
-            heights = np.nan_to_num(np.exp(logs - (normaliser(z)[0, 0] if normaliser else 0)))
-        return heights * in_range(self.model, rows[:, 0]) if truncated else heights
+            normaliser = self.normaliser(rows[:, self.density.y.numel() :])
+            heights = np.nan_to_num(
+                np.exp(self.kernel(rows, z)[:, 0] - (normaliser(z)[:, 0] if normaliser else 0))
+            )
+        inside = in_range(self.model, rows[:, : max(len(self.model.ranges), 1)]).all(axis=1)
+        return heights * inside if truncated else heights
 
-    def normaliser(self, refinement: int = 1) -> Normaliser | None:
+    def components_at(self, z: np.ndarray, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The terms of a sum of shapes, which add up to `density_at`."""
+        density = self.density
+        if not density.components:
+            return {}
+        shares = casadi.vertcat(*density.components.values()) / casadi.exp(density.log_total)
+        heights = Vectorised(density.y, density.z, shares)(np.reshape(values, (-1, 1)), z)
+        return dict(zip(density.components, heights.T, strict=True))
+
+    def shares_in(self, z: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """The density's integral between each two edges, for one column without covariates."""
+        normaliser, boxes = self.normaliser(), np.c_[edges[:-1], edges[1:]][:, None]
+        return self.integrals(z, boxes, np.empty((1, 0)))[:, 0] / np.exp(
+            normaliser(z)[0, 0] if normaliser else 0
+        )
+
+    def normaliser(self, covariates: np.ndarray | None = None) -> Normaliser | None:
         """The terms of the density's integral over the range and the prior's support; None if that is 1."""
-        truncated = self.model.range or (self._prior and self._prior.marginals)
-        if self.model.covariates or (self.density.normalised and not truncated):
+        model, density = self.model, self.density
+        if density.log_total is not None:
+            return lambda z: self._log_total(np.zeros((1, 1)), z)
+        truncated = model.limits or (self._prior and self._prior.marginals and not model.covariates)
+        if density.normalised and not truncated:
             return None
-        box, focus = self._box(), self.focus
+        box, focus = self.box(), self.focus
+        if self._exact and (model.is_custom or len(box) > 1):
+            return self._adaptive(box, covariates if model.covariates else None)
         if len(box) > 1:
             nodes, weights = quadrature.box_rule(box, focus, 48 if len(box) == 2 else 20)
         else:
-            panels = (256 if self.model.is_custom else 64) * refinement
+            panels = 256 if model.is_custom else 64
             nodes, weights = quadrature.rule(
                 box[0, 0], box[0, 1], focus.centre[0], focus.root[0, 0], panels, 8, focus.edges
             )
         nodes = nodes.reshape(len(nodes), -1)
         return lambda z: self.kernel.logarithm(weights[None] @ self.kernel.exponentiated(nodes, z))
 
-    def _box(self) -> np.ndarray:
+    def _adaptive(self, box: np.ndarray, covariates: np.ndarray | None) -> Normaliser:
+        if covariates is None:
+            distinct, rows = np.empty((1, 0)), np.zeros(1, int)
+        else:
+            distinct, rows = np.unique(covariates, axis=0, return_inverse=True)
+        return lambda z: self.kernel.logarithm(self.integrals(z, box[None], distinct))[rows]
+
+    def box(self) -> np.ndarray:
         """The true value's domain: a row (low, high) for each dimension."""
-        box, centre = np.array([self.model.range or (-np.inf, np.inf)], np.float64), self.focus.centre
+        box, centre = (
+            np.array(self.model.limits or [(-np.inf, np.inf)] * len(self.focus.centre)),
+            self.focus.centre,
+        )
         support = np.array([(part.low, part.high) for part in self._prior.marginals]) if self._prior else box
         if self.density.angular:
             # The prior's density is zero off its arc, so only the range has to be the interval.

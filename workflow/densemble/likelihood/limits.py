@@ -2,7 +2,6 @@
 
 import ast
 import math
-import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,19 +12,7 @@ from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density
 from densemble.likelihood.model import Model, Parameter
 from densemble.likelihood.prior import TURN
-
-_OPERATORS: dict[type, Any] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-}
-_FUNCTIONS = {"abs": casadi.fabs} | {
-    name: getattr(casadi, name) for name in ("sqrt", "exp", "log", "sin", "cos")
-}
+from densemble.statistics import expressions
 
 
 @dataclass(frozen=True)
@@ -47,10 +34,8 @@ def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
     for name, given in model.parameters.items():
         name, given = _in_radians(density, name, given)
         parameter = _parameter(density, name)
-        slope = casadi.jacobian(parameter, z)
-        if slope.nnz() == 1 and not casadi.depends_on(slope, z):
-            index, unit = slope.sparsity().get_col()[0], float(casadi.evalf(casadi.sum2(slope)))
-            origin = float(casadi.evalf(casadi.substitute(parameter, z, casadi.SX.zeros(z.shape))))
+        if scaled_unknown := _as_unknown(parameter, z):
+            index, unit, origin = scaled_unknown
             if name in density.periods and given.lower is not None and given.upper is not None:
                 period = density.periods[name]
                 origin += period * round(((given.lower + given.upper) / 2 - origin) / period)
@@ -59,6 +44,8 @@ def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
                 np.inf if given.upper is None else given.upper,
             ]
             low, high = sorted((end - origin) / unit for end in ends)
+            if low == high and np.isclose(low, nearest := np.clip(low, lower[index], upper[index]), 0, 1e-12):
+                low = high = nearest
             lower[index], upper[index] = max(lower[index], low), min(upper[index], high)
             if lower[index] > upper[index]:
                 raise InputError(f"the bounds on {name!r} leave none of the values that it can take")
@@ -66,7 +53,7 @@ def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
                 start[index] = (given.start - origin) / unit
         elif given.start is not None:
             raise InputError(f"{name!r} follows from the other parameters, and takes no start")
-        elif given.lower is not None and given.lower == given.upper:
+        elif given.is_fixed:
             equal.append(_unwrapped(density, name, given) - given.lower)
         else:
             parameter = _unwrapped(density, name, given)
@@ -80,6 +67,35 @@ def build_limits(model: Model, density: Density, resolution: Any) -> Limits:
     own = [] if density.positive is None else [density.positive]
     function = casadi.Function("constraints", [z], [casadi.vertcat(casadi.SX(0, 1), *scaled, *own)])
     return Limits(start, lower, upper, function, len(equal))
+
+
+def span_of(model: Model, density: Density, name: str, best: float) -> tuple[float, float]:
+    """The values that a parameter may take. An angle's lie within half a period of its `best`."""
+    low, high = density.spans.get(name, (-np.inf, np.inf))
+    if scaled_unknown := _as_unknown(density.parameters[name], density.z):
+        index, unit, origin = scaled_unknown
+        ends = (np.broadcast_to(end, density.start.shape)[index] for end in (density.lower, density.upper))
+        low, high = sorted(origin + unit * end for end in ends)
+    period = density.periods.get(name, np.inf)
+    low, high = max(low, best - period / 2), min(high, best + period / 2)
+    for key, given in (_in_radians(density, *item) for item in model.parameters.items()):
+        if key == name and given.is_fixed:
+            return best, best
+        if key == name:
+            stated = [end for end in (given.lower, given.upper) if end is not None]
+            turns = period * round((best - np.mean(stated)) / period) if stated and period < np.inf else 0
+            low = low if given.lower is None else max(low, given.lower + turns)
+            high = high if given.upper is None else min(high, given.upper + turns)
+    return min(low, best), max(high, best)
+
+
+def _as_unknown(parameter: Any, z: Any) -> tuple[int, float, float] | None:
+    """(index, unit, origin), if the parameter is origin + unit × z[index]."""
+    slope = casadi.jacobian(parameter, z)
+    if slope.nnz() != 1 or casadi.depends_on(slope, z):
+        return None
+    origin = casadi.evalf(casadi.substitute(parameter, z, casadi.SX.zeros(z.shape)))
+    return slope.sparsity().get_col()[0], float(casadi.evalf(casadi.sum2(slope))), float(origin)
 
 
 def _in_radians(density: Density, name: str, given: Parameter) -> tuple[str, Parameter]:
@@ -117,31 +133,19 @@ def _comparisons(text: str, density: Density) -> list[tuple[bool, Any]]:
     """For each comparison in `text`, whether it is an equality, and what must be zero or above."""
     fault = InputError(
         f"the constraint {text!r} is not a comparison (<=, >=, ==) of parameters, numbers, + - * / ** and "
-        f"{', '.join(_FUNCTIONS)}"
+        f"{', '.join(expressions.FUNCTIONS)}"
     )
-
-    def value(node: ast.expr) -> Any:
-        match node:
-            case ast.Constant(int() | float() as number):
-                return casadi.SX(float(number))
-            case ast.Name(name):
-                return _parameter(density, name)
-            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](value(left), value(right))
-            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](value(operand))
-            case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
-                return _FUNCTIONS[name](value(argument))
-        raise fault
-
-    try:
-        tree = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError):
-        raise fault from None
     signs = {ast.Eq: 1, ast.Gt: 1, ast.GtE: 1, ast.Lt: -1, ast.LtE: -1}
-    if not isinstance(tree, ast.Compare) or any(type(op) not in signs for op in tree.ops):
-        raise fault
-    sides = [value(node) for node in (tree.left, *tree.comparators)]
+    try:
+        tree = expressions.parse(text)
+        if not isinstance(tree, ast.Compare) or any(type(op) not in signs for op in tree.ops):
+            raise fault
+        sides = [
+            casadi.SX(expressions.arithmetic(node, lambda name: _parameter(density, name), casadi))
+            for node in (tree.left, *tree.comparators)
+        ]
+    except expressions.ExpressionError:
+        raise fault from None
     return [
         (isinstance(op, ast.Eq), signs[type(op)] * (sides[i] - sides[i + 1])) for i, op in enumerate(tree.ops)
     ]

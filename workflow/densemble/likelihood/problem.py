@@ -1,6 +1,7 @@
 """The weighted mean of the rows' −log likelihood, and its minimisation by Ipopt."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import casadi
@@ -22,24 +23,35 @@ class Expansion:
 
 
 class Objective:
-    """`shares` add to 1. A row that stands for several equal events has their number in `repeats`."""
+    """`shares` add to 1. A row that stands for several equal events has their number in `repeats`.
 
-    def __init__(self, terms: Terms, shares: np.ndarray, repeats: np.ndarray | None = None) -> None:
+    Rows with the same number in `groups` are not independent.
+    """
+
+    def __init__(
+        self,
+        terms: Terms,
+        shares: np.ndarray,
+        repeats: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> None:
         self.terms, self.shares, self.repeats = terms, shares, repeats
-        self._squares = shares**2 if repeats is None else shares**2 / repeats
+        self.groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
+        self.squares = shares**2 if repeats is None else shares**2 / repeats
         self._last: Expansion | None = None
         self.best: Expansion | None = None  # the lowest so far
 
     @property
     def effective_events(self) -> float:
-        return float(1 / self._squares.sum())
+        return float(1 / self.squares.sum())
 
-    def rows(self, z: np.ndarray) -> np.ndarray:
-        """The terms of every row."""
+    def rows(self, z: np.ndarray, columns: int | None = None) -> np.ndarray:
+        """The terms of every row, or their first so many."""
         with np.errstate(all="ignore"):
             at = self.terms.at(z)
-            rows = np.vstack([at(part) for part in slices(len(self.shares), self.terms.chunk)])
-            return rows - self.terms.normaliser(z) if self.terms.normaliser else rows
+            parts = slices(len(self.shares), self.terms.chunk)
+            rows = np.vstack([at(part)[:, :columns].copy() for part in parts])
+            return rows - self.terms.normaliser(z)[:, :columns] if self.terms.normaliser else rows
 
     def __call__(self, z: np.ndarray) -> Expansion:
         if self._last is None or (self._last.z != z).any():
@@ -53,19 +65,38 @@ class Objective:
         size, at = len(z), self.terms.at(z)
         offset = self.terms.normaliser(z) if self.terms.normaliser else None
         total, covariance = np.zeros(1 + size + size * (size + 1) // 2), np.zeros((size, size))
+        count_score = np.zeros(size)
+        if offset is not None and self.terms.total is not None:
+            log_yield = offset[0] if len(offset) == 1 else self.shares @ offset
+            total += _count_terms(log_yield, self.terms.total, size)
+            count_score = log_yield[1 : 1 + size]
+        grouped = np.zeros((0 if self.groups is None else self.groups.max() + 1, size))
         for part in slices(len(self.shares), self.terms.chunk):
             terms, shares = at(part), self.shares[part]
             if offset is not None:
-                terms -= offset
+                terms -= offset if len(offset) == 1 else offset[part]
             if not shares.all():
                 terms[shares == 0] = 0
             total -= shares @ terms
-            scores = terms[:, 1 : 1 + size]
-            covariance += (scores.T * self._squares[part]) @ scores
+            scores = terms[:, 1 : 1 + size] + count_score
+            if self.groups is None:
+                covariance += (scores.T * self.squares[part]) @ scores
+            else:
+                np.add.at(grouped, self.groups[part], scores * shares[:, None])
+        covariance += grouped.T @ grouped
         hessian = np.empty((size, size))
         hessian[triangle(size)] = hessian.T[triangle(size)] = total[1 + size :]
         value = total[0] if np.isfinite(total).all() else np.nan
         return Expansion(z, value, total[1 : 1 + size], hessian, covariance)
+
+
+def _count_terms(log_yield: np.ndarray, observed: float, size: int) -> np.ndarray:
+    """What a Poisson count adds to the objective, N / observed − log N, from the terms of log N."""
+    ratio, (first, second) = np.exp(log_yield[0]) / observed, triangle(size)
+    terms = (ratio - 1) * log_yield
+    terms[0] = ratio - log_yield[0]
+    terms[1 + size :] += ratio * log_yield[1 + first] * log_yield[1 + second]
+    return terms
 
 
 class _Bridge(casadi.Callback):
@@ -112,16 +143,20 @@ class Minimiser:
     """One Ipopt problem for any objective under the same limits."""
 
     def __init__(self, limits: Limits) -> None:
-        self.limits, size = limits, len(limits.start)
-        self._bridge, z = _Bridge(size), casadi.MX.sym("z", size)
+        self.limits, self._bridge = limits, _Bridge(len(limits.start))
+        self._constrained = limits.constraints.nnz_out(0) > 0
+
+    @cached_property
+    def _solver(self) -> Solver:
+        limits, size = self.limits, len(self.limits.start)
+        z = casadi.MX.sym("z", size)
         value, origin, gradient, hessian = casadi.vertsplit(
             self._bridge(z), [0, 1, 1 + size, 1 + 2 * size, 1 + 2 * size + size * size]
         )
         step = z - origin
         taylor = value + casadi.dot(gradient, step) + casadi.bilin(hessian.reshape((size, size)), step) / 2
-        self._constrained = limits.constraints.nnz_out(0) > 0
         constraints = limits.constraints(z) if self._constrained else None
-        self._solver = Solver(z, casadi.MX.sym("data", 0), taylor, constraints, limits.equalities)
+        return Solver(z, casadi.MX.sym("data", 0), taylor, constraints, limits.equalities)
 
     def __call__(
         self,

@@ -10,6 +10,7 @@ from densemble.likelihood.terms import Focus
 
 _FARTHEST = 1e12  # spreads from the centre; even a Cauchy has nothing beyond
 _EDGE_SPREAD = 0.03
+_LOGISTIC_UNIT = 0.6  # gives about the variance of a standard Gaussian
 
 
 @cache
@@ -71,6 +72,13 @@ def box_rule(box: np.ndarray, focus: Focus, order: int) -> tuple[np.ndarray, np.
         weights = (np.outer(weights * spread * (high - low), shares) / (uniform * (1 - uniform))).ravel()
         whitened = np.c_[whitened.repeat(order, axis=0), np.log(uniform / (1 - uniform)).ravel()]
     return focus.centre + whitened @ focus.root.T, weights
+
+
+def scattered_rule(focus: Focus, count: int = 1 << 17) -> tuple[np.ndarray, np.ndarray]:
+    """Random nodes over all of a space that has too many dimensions for a grid, always the same."""
+    whitened = np.random.default_rng(0).logistic(size=(count, len(focus.centre)))
+    weights = (4 * np.cosh(whitened / 2) ** 2 * np.diag(focus.root) * _LOGISTIC_UNIT).prod(axis=1) / count
+    return focus.centre + _LOGISTIC_UNIT * whitened @ focus.root.T, weights
 
 
 def component_density(family: str, distance: np.ndarray, scale: np.ndarray, dof: Any = None) -> np.ndarray:

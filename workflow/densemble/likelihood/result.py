@@ -2,8 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
+
+from densemble.likelihood.goodness import Goodness
+from densemble.likelihood.profile import Profile
+
+ErrorMethod = Literal["sandwich", "hessian", "bootstrap"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,8 @@ class OtherOptimum:
 class Fit:
     names: tuple[str, ...]
     values: np.ndarray
-    covariance: np.ndarray  # from the bootstrap if there was one, else the sandwich
+    covariance: np.ndarray
+    error_method: ErrorMethod
     model_covariance: (
         np.ndarray | None
     )  # the inverse Hessian: only without weights, and if the density is true
@@ -29,6 +36,12 @@ class Fit:
     density: Callable[..., np.ndarray] = field(repr=False, compare=False)
     # Shape (rows, parameters): how far the values move for each unit of share that a row gains.
     influence: Callable[[], np.ndarray] = field(repr=False, compare=False)
+    # At values, the named terms of a sum of shapes; and the density's integral between each two edges.
+    components: Callable[[np.ndarray], dict[str, np.ndarray]] = field(repr=False, compare=False)
+    shares: Callable[[np.ndarray], np.ndarray] = field(repr=False, compare=False)
+    # A named parameter's profile likelihood, and the χ² test where there is one. Both are computed on demand.
+    profile: Callable[[str], Profile] = field(repr=False, compare=False)
+    goodness: Callable[[], Goodness | None] = field(repr=False, compare=False)
 
     @property
     def errors(self) -> np.ndarray:

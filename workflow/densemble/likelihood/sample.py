@@ -10,7 +10,7 @@ from densemble.errors import InputError
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.rows import require
 
-_ARRAYS = ("values", "weights", "covariates", "trials", "noise")
+_ARRAYS = ("values", "weights", "covariates", "trials", "noise", "groups")
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,9 @@ class Sample:
     """Exact values, values with Gaussian measurement `noise`, or a network's `posteriors`.
 
     `values` and `noise` have shape (rows,) or (rows, dimensions), and are kept in the latter; with
-    posteriors, `values` are their means. Only the ratios of `weights` matter. With `trials`, the values count
-    successes.
+    posteriors, `values` are their means. Only the ratios of `weights` matter, unless the fit has yields, and
+    some may be negative. With `trials`, the values count successes. Rows with the same number in `groups`,
+    such as the particles of one collision, are not taken to be independent.
     """
 
     values: Any = None
@@ -28,6 +29,7 @@ class Sample:
     trials: Any = None
     noise: Any = None
     posteriors: Posteriors | None = None
+    groups: Any = None
 
     def __post_init__(self) -> None:
         if self.posteriors is not None:
@@ -46,11 +48,12 @@ class Sample:
                 if len(array) != rows:
                     raise InputError(f"there are {rows} values but {len(array)} {name}")
                 require(np.isfinite(array), f"one of the {name} is missing or not finite")
-                shape = (rows,) if name in ("weights", "trials") else (rows, array.size // rows)
+                shape = (rows,) if name in ("weights", "trials", "groups") else (rows, array.size // rows)
                 object.__setattr__(self, name, array.reshape(shape))
-        require(self.weights >= 0, "is a negative weight", self.weights)
         if not self.weights.any():
             raise InputError("all weights are zero, which leaves no data")
+        if not self.weights.sum() > 0:
+            raise InputError(f"the weights add up to {self.weights.sum():g}; their sum must be positive")
         if self.noise is not None:
             require(self.noise > 0, "is not a positive σ", self.noise)
             if self.noise.shape[1] not in (1, self.dimensions):
@@ -68,6 +71,15 @@ class Sample:
     def is_exact(self) -> bool:
         return self.noise is None and self.posteriors is None
 
+    @property
+    def is_whole(self) -> bool:
+        return not (self.values % 1).any()
+
+    @cached_property
+    def span(self) -> np.ndarray:
+        """The least and the greatest value of each column."""
+        return np.c_[self.values.min(axis=0), self.values.max(axis=0)]
+
     @cached_property
     def shares(self) -> np.ndarray:
         """The weights, adding to 1."""
@@ -80,9 +92,12 @@ class Sample:
         return replace(self, **taken, posteriors=self.posteriors.take(rows) if self.posteriors else None)
 
     def thinned(self, rows: int) -> "Sample":
-        """At most so many of the rows that have weight, always the same."""
+        """At most so many of the rows that have weight, always the same, with the same total weight."""
         if len(self) <= rows:
             return self
         weighted = np.flatnonzero(self.weights)
         chosen = np.random.default_rng(0).choice(weighted, min(rows, len(weighted)), replace=False)
-        return self.take(np.sort(chosen))
+        if self.weights[chosen].sum() < 0.25 * self.weights.sum() * len(chosen) / len(weighted):
+            chosen = np.union1d(chosen[self.weights[chosen] > 0][1:], self.weights.argmax())
+        few = self.take(np.sort(chosen))
+        return replace(few, weights=few.shares * self.weights.sum())

@@ -1,5 +1,6 @@
 """The optima of a likelihood that may have several: from many starts, or from nested sampling."""
 
+import math
 import warnings
 from collections.abc import Iterable
 
@@ -78,7 +79,11 @@ def local_optima(
     if not found:
         raise failure
     distinct: list[Solution] = []
-    for solution in sorted(found, key=lambda solution: solution.objective):
+    # Of equally good optima, such as a width and its negative, the one nearest the start comes first.
+    first = minimise.limits.start
+    for solution in sorted(
+        found, key=lambda each: each.objective + 1e-10 * np.log1p(math.dist(each.x, first))
+    ):
         if not any(_same(density, solution.x, other.x) for other in distinct):
             distinct.append(solution)
     return distinct

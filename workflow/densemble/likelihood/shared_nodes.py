@@ -78,7 +78,7 @@ class _Cells:
     def __init__(
         self, low: float, high: float, focus: Focus, reached: tuple[float, float] | None = None
     ) -> None:
-        self._edges = focus.edges
+        self._edges, self._span = focus.edges, np.array([[low, high]])
         rule = partial(quadrature.rule, centre=focus.centre[0], spread=focus.root[0, 0], edges=focus.edges)
         first, last = reached or (low, high)
         # A stretch beyond the rows that is shorter than their own span is not worth parting off.
@@ -128,4 +128,5 @@ class _Cells:
             better = Focus(self.nodes[[peak]], self.widths[[peak], None] / share / 2, self._edges)
             return better if share > 0.04 else None
 
-        return Terms(at, 256, resolution=self.widths.min(), refocus=refocus)
+        cells = self._span, lambda z: kernel.logarithm(masses(z).sum(axis=0, keepdims=True))
+        return Terms(at, 256, resolution=self.widths.min(), refocus=refocus, cells=cells)

@@ -24,7 +24,10 @@ class Focus:
 
 @dataclass(frozen=True)
 class Terms:
-    """`at(z)` gives a function from a slice of rows to their terms, before the division by `normaliser`."""
+    """`at(z)` gives a function from a slice of rows to their terms, before the division by `normaliser`.
+
+    That has one row of terms for all the rows, or one for each.
+    """
 
     at: Callable[[np.ndarray], Rows]
     chunk: int
@@ -32,6 +35,9 @@ class Terms:
     resolution: Any = 0.0  # the narrowest widths that the nodes resolve
     # A better focus, if the nodes do not suit the density at z.
     refocus: Callable[[np.ndarray], Focus | None] = lambda z: None
+    total: float | None = None  # in an extended likelihood, the observed yield that the normaliser predicts
+    # Where rows are integrated on shared cells: their span, and the density's integral as they see it.
+    cells: tuple[np.ndarray, Normaliser] | None = None
 
 
 def slices(rows: int, chunk: int) -> Iterator[slice]:

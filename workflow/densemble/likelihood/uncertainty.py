@@ -63,7 +63,8 @@ def _refuse_loose(at: Expansion, free: np.ndarray, curvature: np.ndarray, densit
     )
     raise ConvergenceError(
         f"the fit did not converge: the data do not determine {names or 'the parameters'}, along which the "
-        "likelihood is flat or rises without end; fix or bound a parameter, or choose another density"
+        "likelihood is flat or rises without end; fix or bound a parameter, or choose another density "
+        "(a function with yields needs --extended)"
     )
 
 

@@ -33,6 +33,10 @@ def draw_fit(
         else:
             axes = _histogram(drawing, fit, sample, model, names[0], degrees)
         lines = [f"{name} = {_parameter_text(fit, name, degrees)}" for name in fit.names[:9]]
+        if goodness := fit.goodness():
+            lines.append(
+                f"χ² = {goodness.chi_squared:.1f} / {goodness.degrees_of_freedom}, p = {goodness.p_value:.2g}"
+            )
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(lines) > 3 else {}
         axes.legend(title="\n".join(lines), alignment="left", **place)
 
@@ -53,14 +57,18 @@ def _histogram(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str, 
     counted = not period and model.is_custom and not (values % 1).any() and high - low < 200
     if counted:
         edges = np.arange(np.ceil(low) - 0.5, high + 1)
-    weights = sample.shares * len(sample)
+    total = sample.weights.sum() if model.is_extended else len(sample)
+    weights = sample.shares * total
     counts, squares = (np.histogram(values, edges, weights=each)[0] for each in (weights, weights**2))
     steps = 1 if counted else _STEPS
     step = (edges[1] - edges[0]) / steps
     places = edges[0] + step * (np.arange(len(counts) * steps) + 0.5)
     folds = TURN / period if period and not model.range else 1.0
-    scale, unit = len(sample) * (edges[1] - edges[0]), 180 / np.pi if degrees else 1.0
+    scale, unit = total * (edges[1] - edges[0]), 180 / np.pi if degrees else 1.0
     curve = expected = scale * folds * _averaged(fit, sample, places)
+    if sample.is_exact and not (period or counted or model.covariates):
+        # Integrals, so that a peak narrower than a step is neither lost nor drawn too high.
+        curve = expected = scale * fit.shares(np.linspace(low, high, len(places) + 1)) / step
     # A posterior's mean is shrunk by the prior, so the means follow no curve that the fit could predict.
     if sample.posteriors:
         axes, below = drawing.subplots(), None
@@ -70,19 +78,21 @@ def _histogram(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str, 
     middles = (edges[1:] + edges[:-1]) / 2 * unit
     axes.errorbar(middles, counts, np.sqrt(squares), label=label, **_DATA)
     axes.plot(places * unit, curve, label="fit" if sample.is_exact else "fitted true density")
+    for label, component in fit.components(places).items():
+        axes.plot(places, scale * component, "--", linewidth=1, label=label)
     if sample.noise is not None:
         expected = scale * folds * _blurred(fit, sample, model, places)
         axes.plot(places * unit, expected, "--", label="with the noise")
-    axes.set(ylabel="rows per bin" if np.ptp(weights) == 0 else "weighted rows per bin", ylim=(0, None))
+    axes.set_ylabel("rows per bin" if np.ptp(weights) == 0 else "weighted rows per bin")
+    axes.set_ylim(0 if counts.min() >= 0 else None)
     if below:
         expected = expected.reshape(-1, steps).mean(axis=1)
         # Each bin's own mean weight where it has rows, since weights may go with the value.
         typical = np.divide(squares, counts, out=np.full(len(counts), (weights**2).mean()), where=counts > 0)
-        below.bar(
-            middles,
-            (counts - expected) / np.sqrt(np.maximum(expected, typical) * typical),
-            middles[1] - middles[0],
-        )
+        variance = np.maximum(expected, typical) * typical
+        if weights.min() < 0:
+            variance = np.maximum(squares, (weights**2).mean())
+        below.bar(middles, (counts - expected) / np.sqrt(variance), middles[1] - middles[0])
         below.axhline(0, color="black", linewidth=0.6)
         below.set_ylabel("pull")
     (below or axes).set_xlabel(f"{name} ({'degrees' if degrees else 'radians'})" if period else name)

@@ -1,8 +1,9 @@
 """The one reader and writer of users' tables: Parquet, CSV, TSV and ROOT trees."""
 
+import copy
 import difflib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -66,7 +67,10 @@ class _Root(_Typed):
 
     def column(self, index: int) -> pa.Array:
         with self._open() as file:
-            return pa.array(_flat(file[self._tree][self.names[index]].array()))
+            branch = file[self._tree][self.names[index]].array()
+        import awkward
+
+        return awkward.to_arrow(branch, extensionarray=False)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -83,23 +87,82 @@ class _Root(_Typed):
                 raise InputError(f"{self._path}: truncated, damaged or not ROOT; copy it again") from None
 
 
-def _flat(branch: Any) -> Any:
-    return np.asarray(branch) if str(branch.type.content)[-1].isdigit() else branch.to_list()
+class _Subset:
+    """Some rows of a source. With `entries`, they are the entries of its lists, and other cells repeat."""
+
+    def __init__(self, source: "_Source", rows: np.ndarray, entries: np.ndarray | None = None) -> None:
+        self._source, self._rows, self._entries = source, rows, entries
+        self.names: list[str] = source.names
+        self.rows = len(rows)
+        self.parse: Callable[[pa.Array], pa.Array] = source.parse
+        self.hint: Callable[[str], str] = source.hint
+
+    def column(self, index: int) -> pa.Array:
+        column = self._source.column(index)
+        return column.flatten() if self._entries is not None and _is_list(column) else column.take(self._rows)
+
+    def file_rows(self) -> np.ndarray:
+        return self._source.file_rows()[self._rows] if isinstance(self._source, _Subset) else self._rows
+
+    def place(self, row: int) -> str:
+        entry = "" if self._entries is None else f", entry {self._entries[row] + 1}"
+        return self._source.place(int(self._rows[row])) + entry
+
+
+_Source = Delimited | _Parquet | _Root | _Subset
 
 
 class Table:
     """Columns by name, in any letter case. Each accessor returns every row or names the first bad one."""
 
-    def __init__(self, path: Path, source: Delimited | _Parquet | _Root) -> None:
+    def __init__(self, path: Path, source: _Source) -> None:
         self.path, self._source = path, source
         self.names: list[str] = [_unescaped(name.strip()) for name in source.names]
         self.stamp: dict[str, Any] = source.stamp if isinstance(source, _Parquet) else {}
+        self.is_flattened = False
 
     def __len__(self) -> int:
         return self._source.rows
 
     def has(self, name: str) -> bool:
         return bool(matching(self.names, name.strip()))
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Only these rows. Messages still name a row by its place in the file."""
+        taken = copy.copy(self)
+        taken._source = _Subset(self._source, rows)
+        return taken
+
+    def flattened(self, names: Sequence[str]) -> "Table":
+        """If some of these columns hold lists, as jagged ROOT branches do, a row for each entry."""
+        if isinstance(self._source, Delimited):
+            return self
+        lists = {name: column for name in names if _is_list(column := self._column(name))}
+        if not lists:
+            return self
+        lengths = {
+            name: pc.list_value_length(column).fill_null(0).to_numpy() for name, column in lists.items()
+        }
+        first, counts = next(iter(lengths.items()))
+        for name, own in lengths.items():
+            if (own != counts).any():
+                cause = f"its list is not as long as that of {first!r}; use columns of one kind of object"
+                self.refuse(name, int((own != counts).argmax()), cause)
+        if not counts.any():
+            raise InputError(f"{self.path}: every list in column {first!r} is empty")
+        flat = copy.copy(self)
+        parents = np.arange(len(self)).repeat(counts)
+        entries = np.arange(len(parents)) - (counts.cumsum() - counts)[parents]
+        flat._source, flat.is_flattened = _Subset(self._source, parents, entries), True
+        return flat
+
+    @property
+    def file_rows(self) -> np.ndarray:
+        """The row of the file that each row is, or came from."""
+        return self._source.file_rows() if isinstance(self._source, _Subset) else np.arange(len(self))
+
+    def place(self, row: int) -> str:
+        return self._source.place(row)
 
     def numbers(self, name: str, missing: bool = False) -> np.ndarray:
         """A column as finite float64; true and false are 1 and 0. With `missing`, gaps are NaN."""
@@ -129,11 +192,14 @@ class Table:
         self.require(name, values > 0, "is not positive; it must be above zero")
         return values
 
-    def weights(self, name: str) -> np.ndarray:
+    def weights(self, name: str, signed: bool = False) -> np.ndarray:
+        """With `signed`, some may be negative, as after a background subtraction."""
         values = self.numbers(name)
-        self.require(name, values >= 0, "is a negative weight; weights must be zero or above")
+        self.require(name, (values >= 0) | signed, "is a negative weight; weights must be zero or above")
         if not values.any():
             raise InputError(f"{self.path}: all weights in column {name!r} are zero, which leaves no data")
+        if not values.sum() > 0:
+            raise InputError(f"{self.path}: the weights in column {name!r} must have a positive sum")
         return values
 
     def labels(self, name: str, missing: bool = False) -> np.ndarray:
@@ -176,6 +242,10 @@ class Table:
         column = self._source.column(matches[0])
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         return pc.utf8_trim_whitespace(column) if _is_text(column) else column
+
+
+def _is_list(column: pa.Array) -> bool:
+    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _is_text(column: pa.Array) -> bool:

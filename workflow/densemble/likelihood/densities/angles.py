@@ -1,5 +1,7 @@
 """Densities of an angle in radians, each normalised over a full turn."""
 
+from typing import Any
+
 import casadi
 import numpy as np
 
@@ -14,6 +16,8 @@ def von_mises(model: Model, sample: Sample) -> Density:
     shares, angles = sample.shares, sample.values[:, 0]
     centre = np.arctan2(shares @ np.sin(angles), shares @ np.cos(angles))
     shortfall = shares @ (2 * np.sin((angles - centre) / 2) ** 2)
+    if shortfall < 0 and shares.min() < 0:
+        raise InputError("the negative weights leave a negative variance; check them")
     if shortfall < 1e-24:
         raise InputError("all the angles with any weight are equal, so they have no concentration to fit")
     # Banerjee and others' (2005) approximation to the estimate.
@@ -66,19 +70,30 @@ def fourier(model: Model, sample: Sample) -> Density:
 def polarization(model: Model, sample: Sample) -> Density:
     """1 + degree cos 2(φ − angle), with the degree at most 1."""
     z, y, sigma = casadi.SX.sym("z", 2), casadi.SX.sym("y"), casadi.SX.sym("sigma")
-    wave = z[0] * casadi.cos(2 * y) + z[1] * casadi.sin(2 * y)
+    given = model.parameters.get("angle") or model.parameters.get("angle_deg")
+    if given and given.is_fixed:
+        # The best degree at that angle may be zero, where q and u would have no angle to hold.
+        (degree, angle), start = casadi.vertsplit(z), [0.02, 0]
+        q, u = degree * casadi.cos(2 * angle), degree * casadi.sin(2 * angle)
+        limits: dict[str, Any] = {"lower": np.array([0, -np.inf]), "upper": np.array([1, np.inf])}
+    else:
+        # The start is not zero, where the degree and the angle have no derivatives.
+        (q, u), start = casadi.vertsplit(z), [0.02, 0.01]
+        degree, angle = casadi.norm_2(z), casadi.atan2(u, q) / 2
+        limits = {"positive": 1 - casadi.sumsqr(z)}
+    wave = q * casadi.cos(2 * y) + u * casadi.sin(2 * y)
     return Density(
         z,
         y,
         casadi.log((1 + wave) / TURN),
-        {"degree": casadi.norm_2(z), "angle": casadi.atan2(z[1], z[0]) / 2, "q": z[0], "u": z[1]},
-        # Not zero, where the degree and the angle have no derivatives.
-        np.array([0.02, 0.01]),
+        {"degree": degree, "angle": angle, "q": q, "u": u},
+        np.array(start),
         spread=TURN,
         reach=0.3,
-        positive=1 - casadi.sumsqr(z),
         smeared=(sigma, casadi.log((1 + casadi.exp(-2 * sigma**2) * wave) / TURN)),
         periods={"angle": np.pi},
+        spans={"degree": (0.0, 1.0), "q": (-1.0, 1.0), "u": (-1.0, 1.0)},
         angular=True,
         convex=True,
+        **limits,
     )

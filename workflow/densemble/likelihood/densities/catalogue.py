@@ -8,6 +8,8 @@ from densemble.errors import InputError
 from densemble.likelihood.densities import angles, classes, peaks
 from densemble.likelihood.densities.custom import custom
 from densemble.likelihood.densities.density import Density
+from densemble.likelihood.densities.sums import sum_of_shapes
+from densemble.likelihood.integrals import MOST_DIMENSIONS
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.likelihood.prior import TURN
 from densemble.likelihood.rows import require
@@ -25,14 +27,15 @@ _BUILT_IN = {
 
 
 def build_density(model: Model, sample: Sample) -> Density:
-    density = _BUILT_IN.get(model.density, custom)(model, sample)
+    density = (sum_of_shapes if model.shapes else _BUILT_IN.get(model.density, custom))(model, sample)
     if model.is_custom and sample.posteriors and sample.posteriors.prior.kind == "angle":
         return replace(density, angular=True, centre=0.0, spread=TURN)
     return density
 
 
 def in_range(model: Model, values: np.ndarray) -> np.ndarray:
-    low, high = model.range or (-np.inf, np.inf)
+    """For each value; with a range for each of several columns, the last axis runs over them."""
+    low, high = np.transpose(model.ranges or model.range or (-np.inf, np.inf))
     if model.range and model.density in ANGULAR:
         return (values - low + 1e-9) % TURN <= high - low + 2e-9
     return (values >= low) & (values <= high)
@@ -44,8 +47,19 @@ def check_support(model: Model, sample: Sample) -> None:
         raise InputError(
             f"{len(model.covariates)} covariates are named, but {sample.covariates.shape[1]} given"
         )
-    if sample.dimensions > 1 and (model.range or not (name == "gaussian" or model.is_custom)):
-        raise InputError("only the gaussian density and your own take several columns, and without a range")
+    if sample.dimensions > 1 and (model.shapes or not (name == "gaussian" or model.is_custom)):
+        raise InputError("only the gaussian density and your own take several columns")
+    if model.limits and len(model.limits) != sample.dimensions:
+        raise InputError(f"give a range for each of the {sample.dimensions} columns; an end may be inf")
+    if len(model.limits) > MOST_DIMENSIONS:
+        raise InputError(f"at most {MOST_DIMENSIONS} columns can be normalised over ranges; fit fewer")
+    if not sample.is_exact and (
+        model.shapes or model.extended or model.ranges or (model.range and model.covariates)
+    ):
+        raise InputError(
+            "yields, the shapes of sums, and a range with several columns or covariates need exact values, "
+            "without noise or posteriors"
+        )
     if sample.trials is not None and name != "binomial":
         raise InputError("only the binomial density takes trials")
     if sample.noise is not None and name in DISCRETE:
@@ -75,7 +89,7 @@ def check_support(model: Model, sample: Sample) -> None:
     elif name == "binomial":
         cause = "is outside the binomial's support, 0 or 1; for counts, name the trials (--trials-column)"
         require((values == 0) | (values == 1), cause, values)
-    if model.range:
+    if model.limits:
         unit = " (--range is in degrees)" if name in ANGULAR else ""
         cause = (
             f"is outside the range{unit}, the density's support; widen it, or leave such rows out "

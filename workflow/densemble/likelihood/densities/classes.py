@@ -42,7 +42,7 @@ def _log_probability(link: str, predictor: Any, y: Any) -> Any:
 
 
 def _standardisation(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    shares, covariates = sample.shares, sample.covariates
+    shares, covariates = np.abs(sample.shares) / np.abs(sample.shares).sum(), sample.covariates
     mean = shares @ covariates
     deviation = np.sqrt(shares @ (covariates - mean) ** 2)
     used = covariates[shares > 0]
@@ -63,7 +63,7 @@ def refuse_separation(model: Model, sample: Sample) -> None:
     from scipy.optimize import linprog
 
     mean, deviation = _standardisation(model, sample)
-    used = sample.weights > 0
+    used = sample.weights != 0
     outcomes = sample.values[used]
     if np.ptp(outcomes) == 0:
         raise InputError(
@@ -87,6 +87,10 @@ def categorical(model: Model, sample: Sample) -> Density:
     z, y = casadi.SX.sym("z", classes - 1), casadi.SX.sym("y")
     # The commonest class takes the remainder, so that only simple bounds are ever met.
     counts = np.bincount(sample.values[:, 0].astype(int), sample.shares, classes)
+    if counts.min() < 0:
+        raise InputError(
+            f"the weights of class {counts.argmin()} have a negative sum, which no share can fit"
+        )
     shares = casadi.vertsplit(z)
     shares.insert(int(counts.argmax()), 1 - casadi.sum1(z))
     return Density(
@@ -98,5 +102,6 @@ def categorical(model: Model, sample: Sample) -> Density:
         lower=0.0,
         reach=0.1 / classes,
         positive=1 - casadi.sum1(z),
+        spans={f"share_{index}": (0.0, 1.0) for index in range(classes)},
         convex=True,
     )

@@ -38,7 +38,7 @@ def custom(model: Model, sample: Sample) -> Density:
             raise InputError(f"{model.density}: the density does not depend on {name!r}")
     # A parameter's natural unit is the error that one event would give it.
     score = casadi.Function("score", [y, x, z], [casadi.gradient(log_density, z)])
-    few = sample.thinned(200)
+    few = sample.thinned(2000)
     scores = np.abs(score.map(len(few))(few.values.T, few.covariates.T, origin).full())
     typical = np.nan_to_num(scores, posinf=0).mean(axis=1)
     unit = 1 / np.maximum(typical, 0.01 / np.maximum(reach, 1))

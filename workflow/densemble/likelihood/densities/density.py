@@ -29,6 +29,9 @@ class Density:
     positive: Any = None  # expressions in z that must not be negative
     smeared: tuple[Any, Any] | None = None  # symbols σ, and log p(y) with Gaussian noise σ added
     periods: dict[str, float] = field(default_factory=dict)  # of the parameters that are angles
+    spans: dict[str, tuple[float, float]] = field(default_factory=dict)  # of parameters that are no unknown
+    log_total: Any = None  # of the density's integral over the range, where it has a closed form
+    components: dict[str, Any] = field(default_factory=dict)  # the named terms of a sum, which add up to it
     angular: bool = False
     normalised: bool = True
     convex: bool = False  # for exact values and no truncation
@@ -52,7 +55,7 @@ class Density:
 def centre_and_spread(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Each column's weighted median, and a robust standard deviation that is never zero."""
     sample = sample.thinned(20_000)
-    shares = sample.shares
+    shares = np.abs(sample.shares) / np.abs(sample.shares).sum()
     low, centre, high = np.quantile(
         sample.values, [0.25, 0.5, 0.75], 0, method="inverted_cdf", weights=shares
     )

@@ -12,6 +12,8 @@ from densemble.likelihood.densities.special import voigt
 from densemble.likelihood.model import Model
 from densemble.likelihood.sample import Sample
 
+_SPANS = {"location": (-np.inf, np.inf), "scale": (0.0, np.inf), "correlation": (-1.0, 1.0)}
+
 
 def gaussian(model: Model, sample: Sample) -> Density:
     size = sample.dimensions
@@ -56,6 +58,7 @@ def gaussian(model: Model, sample: Sample) -> Density:
         spread,
         lower=np.repeat([-np.inf, 0, -np.inf], [size, size, len(pairs)]),
         widths=tuple(range(size, 2 * size)),
+        spans={name: _SPANS[name.split("_")[0]] for name in parameters},
         smeared=(sigma, log_density(casadi.chol(noisy).T)),
         convex=True,
     )
@@ -65,6 +68,8 @@ def _moments(sample: Sample, centre: np.ndarray, spread: np.ndarray) -> tuple[np
     shares, scaled = sample.shares, (sample.values - centre) / spread
     mean = shares @ scaled
     covariance = ((scaled - mean).T * shares) @ (scaled - mean)
+    if np.linalg.eigvalsh(covariance)[0] < 0 and shares.min() < 0:
+        raise InputError("the negative weights leave a negative variance; narrow the range, or check them")
     deviation = np.sqrt(np.diag(covariance))
     if not deviation.all():
         raise InputError("all the values with any weight are equal, so they have no width to fit")
