@@ -71,7 +71,7 @@ def _assignments(texts: tuple[str, ...], example: str) -> dict[str, str]:
 
 
 def _summary(result: dict[str, Any]) -> str:
-    how = "chosen on held-out rows" if "held_out_log_density" in result else "as given"
+    how = "chosen by held-out scores" if "held_out_log_density" in result else "as given"
     lines = [f"{result['events']:,} rows ({result['effective_events']:,.0f} effective). Half-widths, {how}:"]
     lines += [
         f"  {name}  {width:.4g}" for name, width in zip(result["columns"], result["bandwidth"], strict=True)
