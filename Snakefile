@@ -4,13 +4,13 @@
 include: "workflow/rules/common.smk"
 
 
-report: f"workflow/report/{jobs.plan.study}.rst"
+report: f"workflow/report/{study.study}.rst"
+
+
+include: f"workflow/rules/{study.study}.smk"
 
 
 rule all:
     default_target: True
     input:
-        jobs.target("all"),
-
-
-include: f"workflow/rules/{jobs.plan.study}.smk"
+        RESULTS,

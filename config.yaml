@@ -12,10 +12,15 @@ cluster:
   gpu_partition: null
   gpu_model: null # such as a100
   gres: false # true where sbatch wants --gres=gpu:1 and refuses --gpus
+  qos: null
+  gpu_qos: null
+  constraint: null
+  gpu_constraint: null
+  extra: null # further options of sbatch, such as --reservation=astro
   time_factor: 1 # scales the time that jobs ask for
   max_minutes: 1440 # the partitions' time limit
 
-detector:
+detector: # or the name of a file of these settings
   pressure: 645 # mbar
   gas_only: false
 thresholds: # ADC counts

@@ -11,7 +11,6 @@ import yaml
 
 from benchmarks._timing import time_command
 from densemble.planning.records import read_records
-from densemble.planning.tasks import Plan, plan_path
 
 RULES = ("simulate", "train", "moments", "predict")
 
@@ -40,12 +39,13 @@ def run() -> list[dict]:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             Path("config.yaml").write_text(yaml.safe_dump(_settings(share)))
             time_command("run", "--cores", 1, "--until", "moments", "predict", "--quiet", "all")
-            plan = Plan.load(plan_path(Path("results", "full")))
-            records = read_records(plan)
+            records = read_records(Path("results", "full"))
             for rule in RULES:
-                tasks = [task for task in plan.tasks.values() if task.rule == rule]
-                attempts = [records[task.key].attempts[-1] for task in tasks]
-                written = [file for task in tasks for file in Path(task.outputs[0]).iterdir()]
+                own = [record for record in records.values() if record.call["rule"] == rule]
+                attempts = [record.attempts[-1] for record in own]
+                written = [
+                    file for record in own for output in record.outputs for file in Path(output).iterdir()
+                ]
                 rows.append(
                     {
                         "rule": rule,

@@ -12,12 +12,12 @@ dependencies:
   - numba>=0.61
   - numpy>=2
   - pandas>=2.2
-  - pyarrow>=18
+  - pyarrow>=19.0.1
   - pydantic>=2.9
   - python-isal>=1.7
   - pyyaml>=6
   - regions>=0.10
-  - safetensors>=0.5
+  - safetensors>=0.6.1
   - scipy>=1.14
   - tabulate>=0.9
   - tqdm>=4.66

@@ -10,12 +10,12 @@ dependencies:
   - numba>=0.61
   - numpy>=2
   - pandas>=2.2
-  - pyarrow>=18
+  - pyarrow>=19.0.1
   - pydantic>=2.9
   - python-isal>=1.7
   - pytorch>=2.11
   - pyyaml>=6
-  - safetensors>=0.5
+  - safetensors>=0.6.1
   - scipy>=1.14
   - tqdm>=4.66
   - xraydb>=4.5

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 # A part imports only from itself and from earlier rows, as docs/architecture.md says.
 LAYERS = [
     {"__init__", "errors"},
-    {"settings", "digest", "parallel", "plugins"},
+    {"settings", "digest", "parallel", "plugins", "locks", "caches"},
     {"compiled"},
     {"storage", "statistics"},
     {"tracks", "ensemble", "likelihood", "kde", "planning"},

@@ -9,7 +9,7 @@ import torch
 from scipy import special
 from torch import nn
 
-from densemble.ensemble.checkpoints import Checkpoint, stamp_of_run
+from densemble.ensemble.checkpoints import Checkpoint
 from densemble.ensemble.devices import choose_device, staged
 from densemble.ensemble.heads import VonMises
 from densemble.ensemble.settings import TrainingSettings
@@ -96,17 +96,6 @@ def test_a_foreign_or_damaged_checkpoint_is_not_used(tmp_path):
     assert run(settings, Supervision(checkpoint=Checkpoint(path, "other")))[2] == 20
     path.write_bytes(path.read_bytes()[:-10])
     assert run(settings, Supervision(checkpoint=Checkpoint(path, "other")))[2] == 20
-
-
-def test_the_stamp_follows_the_content_of_the_data(tmp_path):
-    first, copy, other = (tmp_path / name for name in "abc")
-    for path, content in [(first, b"1"), (copy, b"1"), (other, b"2")]:
-        path.write_bytes(content)
-    assert stamp_of_run("recipe", [first]) == stamp_of_run("recipe", [copy])
-    assert (
-        len({stamp_of_run("recipe", [first]), stamp_of_run("recipe", [other]), stamp_of_run("new", [first])})
-        == 3
-    )
 
 
 @pytest.mark.parametrize("rate", [30.0, 1e15])

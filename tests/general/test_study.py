@@ -1,4 +1,3 @@
-import importlib
 import json
 from pathlib import Path
 
@@ -6,9 +5,9 @@ import numpy as np
 import pytest
 import yaml
 
+from benchmarks._dag import planned_jobs, run_stages
 from densemble.errors import InputError
 from densemble.likelihood.posterior_files import read_posteriors
-from densemble.planning.configuration import load_study
 from densemble.storage.parquet import read_columns, read_stamp
 
 PRESETS = Path(__file__).parents[2] / "workflow" / "presets"
@@ -61,16 +60,13 @@ def save_scalars():
     save(observe, rng.uniform(50, 150, 12_000), rng.normal(95, 10, 1000))
 
 
-def plan_of(**changes):
+def configured(**changes):
     Path("own.yaml").write_text(yaml.safe_dump(BASE | changes))
-    return load_study([Path("own.yaml")]).plan()
+    return Path("own.yaml")
 
 
 def run(skip=("figures",), **changes):
-    for task in plan_of(**changes).tasks.values():
-        if task.rule not in skip:
-            stage = importlib.import_module(task.stage)
-            stage.run(stage.Job.parse(task.settings | task.context, task.key))
+    run_stages([configured(**changes)], skip)
 
 
 def fitted(method="integrated"):
@@ -187,8 +183,8 @@ def test_a_worked_example_runs_and_says_that_it_is_simulated(preset):
 
 
 def test_a_job_watches_just_the_code_that_it_runs():
-    plan = plan_of(network={"kind": "module", "module": "own code.py:network"})
-    assert {task.rule for task in plan.tasks.values() if "own code.py" in task.inputs} == {"train", "predict"}
+    jobs = planned_jobs([configured(network={"kind": "module", "module": "own code.py:network"})])
+    assert {call.rule for call, _ in jobs.values() if "own code.py" in call.uses} == {"train", "predict"}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 import csv
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from densemble.ensemble.selection import random_members
@@ -11,8 +13,8 @@ from densemble.polarimetry.merit.ensemble_settings import Ensemble
 from densemble.polarimetry.merit.method_settings import Method, check_methods
 from densemble.polarimetry.merit.pools import pool_chunks
 from densemble.polarimetry.merit.replicates import read_replicates
-from densemble.polarimetry.merit.tuned import merit_of, read_tuned
-from densemble.stages import bootstrap, gather, table, tune
+from densemble.polarimetry.merit.tuned import TunedMethod, merit_of, read_tuned
+from densemble.stages import bootstrap, ensemble_sizes, gather, table, tune
 from densemble.storage.parquet import read_columns, read_stamp, write_columns
 from tests.merit.toy_study import ENSEMBLES, FLAGGED, KAPPAS, METHODS, ToyStudy, length
 
@@ -31,7 +33,7 @@ def rows(study):
 
 @pytest.fixture
 def small(tmp_path):
-    return ToyStudy(tmp_path).write_inputs(3000, shards=2)
+    return ToyStudy(tmp_path).write_inputs(3000)
 
 
 def expected_fom(weights, kappas=KAPPAS):
@@ -110,6 +112,24 @@ def test_members_are_chosen_and_combined(study):
     assert pool["both_sigma"][good] == pytest.approx(np.hypot(pool["top_sigma"], spread)[good], abs=1e-5)
 
 
+def test_the_merit_against_the_number_of_members_agrees_with_gathered_ensembles(study, rows):
+    files = {"moments": [study.folder / "moments"], "predictions": [study.folder / "predictions"]}
+    outputs = {"table": study.folder / "sizes.csv", "figure": study.folder / "sizes.png"}
+
+    def figures(*members):
+        job = ensemble_sizes.Job(seed=1, spectra=["toy"], members=members, events=360_000, **files, **outputs)
+        ensemble_sizes.run(job)
+        return pd.read_csv(job.table)
+
+    [good], [biased] = (figures(name)["fom_analytic"] for name in ("good", "biased"))
+    both = figures("good", "biased")
+    pools = chain(*(pool_chunks(study.files[pool]) for pool in ("polarized", "unpolarized")))
+    [gathered] = merit_of([TunedMethod(name="both", angles="both", weighting="exact")], pools).fom()
+    assert good == pytest.approx(expected_fom(length(KAPPAS)), abs=3.5 * rows["exact"]["fom_analytic_error"])
+    assert both["fom_analytic"].tolist() == pytest.approx([(good + biased) / 2, gathered], rel=1e-5)
+    assert both["fom_spread"].tolist() == pytest.approx([(biased - good) / 2, 0], abs=1e-6)
+
+
 def test_random_members_depend_on_the_seed_and_not_on_their_order():
     names = [f"member-{index}" for index in range(20)]
     assert random_members(names, 10, 1) == random_members(names[::-1], 10, 1) != random_members(names, 10, 2)
@@ -119,8 +139,8 @@ def test_replicates_do_not_depend_on_the_number_of_jobs_and_methods_share_them(s
     jobs = [study.bootstrap_job(5, jobs=2, index=index) for index in range(2)]
     for job in jobs:
         bootstrap.run(job)
-    shared = np.concatenate([read_columns(job.output)["unpolarized_q"] for job in jobs])
-    alone = read_columns(study.bootstrap_job(200).output)["unpolarized_q"]
+    shared = np.concatenate([read_columns(job.replicates)["unpolarized_q"] for job in jobs])
+    alone = read_columns(study.bootstrap_job(200).replicates)["unpolarized_q"]
     assert shared == pytest.approx(alone[: len(shared)], abs=1e-9)
     weighted, exact = alone.reshape(200, -1).T[5:7]
     assert np.corrcoef(weighted, exact)[0, 1] > 0.95
@@ -130,7 +150,7 @@ def test_a_wrong_angle_and_a_narrow_grid_are_pointed_out(small):
     gather.run(small.gather_job())
     tune.run(small.tune_job(lambdas=[0, 0.5]))
     bootstrap.run(job := small.bootstrap_job(3))
-    table.run(small.table_job([job.output], angle_deg=60))
+    table.run(small.table_job([job.replicates], angle_deg=60))
     row = small.rows()["weighted"]
     assert row["polarized_mismatch"] and row["lambda_at_limit"]
     assert row["angle_rmse_deg"] == pytest.approx(30, abs=5)
@@ -139,14 +159,14 @@ def test_a_wrong_angle_and_a_narrow_grid_are_pointed_out(small):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda columns: {name: values[1:] for name, values in columns.items()}, "1499 rows"),
+        (lambda columns: {name: values[1:] for name, values in columns.items()}, "2999 rows"),
         (lambda columns: columns | {"flag": 0 * columns["flag"]}, "phi is not finite"),
     ],
 )
 def test_bad_predictions_are_refused_by_name(small, damage, message):
-    path = small.folder / "tuning" / "good-1.parquet"
+    path = small.folder / "predictions" / "good-tuning.parquet"
     write_columns(path, damage(read_columns(path)), PREDICTIONS, {})
-    with pytest.raises(InputError, match=f"good-1.parquet: {message}"):
+    with pytest.raises(InputError, match=f"good-tuning.parquet: {message}"):
         gather.run(small.gather_job())
     assert not (small.folder / "tuning.parquet").exists()
 

@@ -68,7 +68,7 @@ def toy_columns(rng, events, degree):
 class ToyStudy:
     folder: Path
 
-    def write_inputs(self, events, shards=1):
+    def write_inputs(self, events):
         for name, (_, error) in MEMBERS.items():
             history = {
                 "step": [0, 10, 20],
@@ -76,56 +76,61 @@ class ToyStudy:
                 "validation_loss": [3, 1, 2],
                 "validation_error": [2, error, 1 - error],
             }
-            write_columns(self.folder / f"{name}.parquet", history, HISTORY, {})
+            write_columns(self.folder / name / "history.parquet", history, HISTORY, {})
         for pool, degree in POOLS.items():
-            for shard in range(shards):
-                for name, columns in toy_columns(named_rng(1, pool, shard), events // shards, degree).items():
-                    form, group = (EVENTS, 50_000) if name == "moments" else (PREDICTIONS, 8192)
-                    with table_writer(self.folder / pool / f"{name}-{shard}.parquet", form, {}) as append:
-                        for start in range(0, max(1, events // shards), group):
-                            append({key: values[start : start + group] for key, values in columns.items()})
+            for name, columns in toy_columns(named_rng(1, pool, 0), events, degree).items():
+                form, group = (EVENTS, 50_000) if name == "moments" else (PREDICTIONS, 8192)
+                path = (
+                    f"moments/{pool}.parquet" if name == "moments" else f"predictions/{name}-{pool}.parquet"
+                )
+                with table_writer(self.folder / path, form, {}) as append:
+                    for start in range(0, max(1, events), group):
+                        append({key: values[start : start + group] for key, values in columns.items()})
         return self
 
     def gather_job(self):
-        members = [
-            {"name": name, "loss": loss, "history": self.folder / f"{name}.parquet"}
-            for name, (loss, _) in MEMBERS.items()
-        ]
-        pools = [
-            {
-                "events": sorted((self.folder / pool).glob("moments-*")),
-                "predictions": {name: sorted((self.folder / pool).glob(f"{name}-*")) for name in MEMBERS},
-                "output": self.folder / f"{pool}.parquet",
-            }
-            for pool in POOLS
-        ]
-        return gather.Job(seed=1, ensembles=ENSEMBLES, members=members, pools=pools)
+        return gather.Job(
+            seed=1,
+            ensembles=ENSEMBLES,
+            losses={name: loss for name, (loss, _) in MEMBERS.items()},
+            members=[self.folder / name for name in MEMBERS],
+            moments=self.folder / "moments",
+            predictions=[self.folder / "predictions"],
+            pools=self.folder,
+        )
 
     @property
     def files(self):
         return {name: self.folder / f"{name}.parquet" for name in ("tuned", "polarized", "unpolarized")}
 
     def tune_job(self, **tuning):
-        pool = self.folder / "tuning.parquet"
-        return tune.Job(methods=METHODS, tuning=tuning, pool=pool, output=self.files["tuned"])
+        return tune.Job(methods=METHODS, tuning=tuning, pools=self.folder, tuned=self.files["tuned"])
 
     def bootstrap_job(self, replicates, jobs=1, index=0):
         output = self.folder / f"replicates-{replicates}-{jobs}-{index}.parquet"
         sizes = {"replicates": replicates, "jobs": jobs}
         return bootstrap.Job(
-            seed=1, spectrum="toy", index=index, bootstrap=sizes, output=output, **self.files
+            seed=1,
+            spectrum="toy",
+            index=index,
+            bootstrap=sizes,
+            replicates=output,
+            tuned=self.files["tuned"],
+            pools=self.folder,
         )
 
     def table_job(self, replicates, angle_deg=ANGLE_DEG):
-        spectrum = {"name": "toy", "angle_deg": angle_deg, "replicates": replicates, **self.files}
+        spectrum = {"angles_deg": {"toy": angle_deg}, "tuned": [self.files["tuned"]], "pools": [self.folder]}
         outputs = {"parquet": "table.parquet", "csv": "table.csv", "markdown": "table.md"}
-        return table.Job(spectra=[spectrum], **{key: self.folder / name for key, name in outputs.items()})
+        return table.Job(
+            replicates=replicates, **spectrum, **{key: self.folder / name for key, name in outputs.items()}
+        )
 
     def run(self, replicates):
         gather.run(self.gather_job())
         tune.run(self.tune_job())
         bootstrap.run(job := self.bootstrap_job(replicates))
-        table.run(self.table_job([job.output]))
+        table.run(self.table_job([job.replicates]))
         return self
 
     def rows(self):

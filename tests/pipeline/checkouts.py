@@ -22,11 +22,13 @@ ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkout:
     """Runs the smoke preset under the overlay mine.yaml."""
 
     root: Path
+    same_code: Path | None = None
+    """The checkout that this is an unedited copy of. Real runs use its code, which is compiled already."""
 
     @classmethod
     def of_repository(cls, root):
@@ -38,10 +40,10 @@ class Checkout:
         (root / "mine.yaml").write_text("{}")
         return cls(root)
 
-    def copy(self, root):
-        """As `cp -r` makes it: every file has a new time, in no useful order."""
-        shutil.copytree(self.root, root, symlinks=True, copy_function=shutil.copy)
-        return Checkout(root)
+    def copy(self, root, times=True):
+        """As `cp -a` makes it. Without `times`, as `cp -r`: every file has a new time, in no useful order."""
+        shutil.copytree(self.root, root, symlinks=True, copy_function=shutil.copy2 if times else shutil.copy)
+        return Checkout(root, self.same_code or self.root)
 
     def configure(self, **settings):
         path = self.root / "mine.yaml"
@@ -51,9 +53,11 @@ class Checkout:
         path = self.root / "workflow" / "densemble" / module
         text = path.read_text()
         assert old in text
+        self.same_code = None
         path.write_text(text.replace(old, new, 1))
 
     def append(self, module, text):
+        self.same_code = None
         with (self.root / "workflow" / "densemble" / module).open("a") as file:
             file.write(text)
 
@@ -61,6 +65,8 @@ class Checkout:
         self, *words, profile="profiles/local", files=("workflow/presets/smoke.yaml", "mine.yaml"), **env
     ):
         configuration = ["--configfile", *files] if files else []
+        if self.same_code and "--dry-run" not in words:
+            configuration += ["--snakefile", self.same_code / "Snakefile"]
         return start(self.root, "snakemake", *configuration, "--profile", profile, *words, **env)
 
     def run(self, *words, code=0, **options):
@@ -69,6 +75,17 @@ class Checkout:
     def due(self, *words):
         """The jobs that Snakemake would run."""
         return jobs_in(self.run("--dry-run", *words))
+
+    def trained(self):
+        """The members that the last run trained, and did not merely find."""
+        logs = (self.root / SMOKE / "logs" / "train").glob("*.log")
+        began = (self.root / SMOKE / "jobs" / "plan.json").stat().st_mtime
+        return {
+            log.stem for log in logs if log.stat().st_mtime >= began and "validation_loss" in log.read_text()
+        }
+
+    def weights(self, member="gaussian-00"):
+        return (self.root / SMOKE / "members" / member / "weights.safetensors").read_bytes()
 
     def record(self, key):
         return Record.load(self.root / SMOKE / "jobs" / f"{key}.json")

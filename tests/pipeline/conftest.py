@@ -36,5 +36,6 @@ def finished(smoke, tmp_path):
 @pytest.fixture
 def untrained(finished):
     """With the tracks, but no members."""
-    shutil.rmtree(finished.root / SMOKE / "members")
+    for folder in ("members", "trained", "jobs/train"):
+        shutil.rmtree(finished.root / SMOKE / folder)
     return finished

@@ -1,6 +1,5 @@
 """The schema, the sizes of the shipped configurations, and what their jobs ask of SLURM."""
 
-import importlib
 import re
 import subprocess
 import sys
@@ -9,15 +8,21 @@ from collections import Counter
 import pytest
 import yaml
 
+from benchmarks._dag import planned_jobs
 from densemble.errors import InputError
 from densemble.planning.configuration import PRESETS, load_study, preset_path
-from densemble.planning.slurm import placement, time_and_memory
+from densemble.planning.slurm import Cost, placement, time_and_memory
 from densemble.planning.study import Cluster, file_name
-from densemble.planning.tasks import Cost
+from densemble.tracks.simulation.settings import Detector
 from tests.pipeline.checkouts import REPOSITORY, Checkout, finish, start
 
 LINE = {"name": "a", "source": {"energy": 3}}
 THIS_FILE = {pool: [__file__] for pool in ("tuning", "polarized", "unpolarized")}
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +46,7 @@ THIS_FILE = {pool: [__file__] for pool in ("tuning", "polarized", "unpolarized")
         ({"training_set": {"files": {"training": ["gone.fits"]}}}, "gone.fits does not exist"),
         ({"export": {"members": ["classifier-00"]}}, "export.members"),
         ({"cluster": {"partition": "a; b"}}, "cluster.partition"),
+        ({"detector": "gone.yaml"}, "detector: there is no file gone.yaml"),
         ({"name": "../elsewhere"}, "name: "),
         ({"study": "polarimetri"}, "study: 'polarimetri' is not one of"),
     ],
@@ -94,33 +100,40 @@ def test_the_training_detector_starts_from_the_common_one():
 
 @pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.yaml")))
 def test_every_job_of_a_preset_suits_its_stage(preset):
-    plan = load_study([preset_path(preset)]).plan()
-    made = set()
-    for task in plan.tasks.values():
-        importlib.import_module(task.stage).Job.parse(task.settings | task.context, task.key)
-        assert made.issuperset(plan.needs(task))
-        assert made.isdisjoint(task.outputs)
-        made.update(task.outputs)
-    assert made.issuperset(plan.targets["all"])
+    jobs = planned_jobs([preset_path(preset)])
+    for call, _ in jobs.values():
+        call.job()
+    assert 0 < len(jobs) < (60 if preset == "quick" else 300)
 
 
 def test_planning_imports_nothing_heavy():
     script = (
-        "import sys; from densemble.planning.configuration import *\n"
-        "for path in PRESETS.glob('*.yaml'): load_study([path]).plan()\n"
-        "print(*{'torch', 'numba', 'pandas', 'casadi', 'matplotlib'} & set(sys.modules))"
+        "import sys; from densemble.planning.configuration import *; import densemble.stages.train\n"
+        "for path in PRESETS.glob('*.yaml'): load_study([path])\n"
+        "print(*{'torch', 'numba', 'casadi', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
 
 
-def test_the_quick_preset_is_small():
-    assert len(load_study([preset_path("quick")]).plan().tasks) < 60
-
-
 def test_two_more_members_leave_the_other_thirty_alone():
-    before, after = load_study().plan().tasks, load_study(values={"members": {"gaussian": 22}}).plan().tasks
-    changed = Counter(task.rule for key, task in after.items() if task != before.get(key))
-    assert changed == {"train": 2, "predict": 12, "gather": 6, "figures": 1, "export": 1, "calibrate": 1}
+    before, after = (planned_jobs(values={"members": {"gaussian": count}}) for count in (20, 22))
+    changed = Counter(
+        job.call.rule for key, job in after.items() if key not in before or job.call != before[key].call
+    )
+    assert changed == {"train": 2, "predict": 12, "gather": 6, "figures": 1, "ensemble_sizes": 1}
+
+
+def test_a_file_of_detector_settings_replaces_the_detector_and_can_be_amended(tmp_path):
+    (tmp_path / "detector.yaml").write_text("gain: 150\nnoise: 9\n")
+    (tmp_path / "mine.yaml").write_text("detector: detector.yaml\n")
+    study = load_study([tmp_path / "mine.yaml"], {"detector": {"noise": 11}})
+    assert study.detector == study.training_set.detector == Detector(gain=150, noise=11)
+
+
+def test_a_template_is_refused_before_snakemake_can_run_it(tmp_path):
+    (tmp_path / "mine.yaml").write_text("__use_yte__: true\nseed: ?open('ran', 'w').write('1')\n")
+    assert "remove that key" in finish(start(tmp_path, "densemble", "run", "mine.yaml", "--dry-run"), code=2)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_every_key_is_documented():
@@ -147,6 +160,7 @@ def test_the_shape_of_the_full_study_under_the_slurm_profile(tmp_path):
         "bootstrap": 24,
         "table": 1,
         "figures": 1,
+        "ensemble_sizes": 1,
         "all": 1,
     }
     assert {(rule in ("train", "predict"), "gpu=1" in asked) for _, rule, asked in jobs} == {
@@ -157,16 +171,22 @@ def test_the_shape_of_the_full_study_under_the_slurm_profile(tmp_path):
     assert losses == {"gaussian": 20, "von-mises": 10, "classifier": 1}
 
 
+def training_request(**values):
+    member = "results/full/members/gaussian-00"
+    return planned_jobs(values=values | {"cluster": {"max_minutes": 10**6}}, targets=[member])[
+        "train/gaussian-00"
+    ]
+
+
 def test_one_switch_asks_for_no_gpu_and_more_time():
-    with_gpus, without = (load_study(values={"gpus": gpus}).plan().tasks for gpus in (True, False))
-    assert not any(task.cost.gpu for task in without.values())
-    assert without["train/gaussian-00"].cost.minutes > with_gpus["train/gaussian-00"].cost.minutes
+    with_gpu, without = (training_request(gpus=gpus) for gpus in (True, False))
+    assert with_gpu.call.gpu and not without.call.gpu
+    assert without.resources["runtime"] > with_gpu.resources["runtime"]
 
 
 def test_requests_follow_the_sizes():
-    small, large = (load_study(values={"training_set": {"events": n}}).plan() for n in (10**6, 10**7))
-    ratio = large.tasks["train/gaussian-00"].cost.minutes / small.tasks["train/gaussian-00"].cost.minutes
-    assert 8 < ratio <= 10
+    small, large = (training_request(training_set={"events": n}).resources["runtime"] for n in (10**6, 10**7))
+    assert 8 < large / small <= 10
 
 
 def test_requests_grow_on_retry_up_to_the_time_limit():
@@ -181,6 +201,21 @@ def test_requests_grow_on_retry_up_to_the_time_limit():
         ({"gpu_model": "a100", "gres": True}, True, {"slurm_partition": "fast", "gres": "gpu:a100:1"}),
         ({"gres": True}, True, {"slurm_partition": "fast", "gres": "gpu:1"}),
         ({"gpu_model": "a100", "gres": True}, False, {"slurm_partition": "plain"}),
+        (
+            {"gpu_model": "v100-32"},
+            True,
+            {"slurm_partition": "fast", "named_gpu": 1, "slurm_extra": "-G v100-32:1"},
+        ),
+        (
+            {"qos": "long", "gpu_qos": "gpu", "constraint": "intel&ib", "extra": "--mail-user 'a $b'"},
+            False,
+            {
+                "slurm_partition": "plain",
+                "qos": "long",
+                "constraint": "intel&ib",
+                "slurm_extra": "--mail-user 'a $b'",
+            },
+        ),
     ],
 )
 def test_the_site_settings_reach_the_request(site, gpu, expected):

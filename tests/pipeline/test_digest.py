@@ -1,3 +1,6 @@
+import pytest
+
+from densemble import digest
 from densemble.digest import source_digest
 
 
@@ -13,3 +16,76 @@ def test_empty_and_false_values_are_told_apart(tmp_path):
     for index, value in enumerate(values):
         (tmp_path / f"{index}.py").write_text(f"x = {value}\n")
     assert len({source_digest(path) for path in tmp_path.glob("*.py")}) == len(values)
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """Write modules of a made-up package, and return the digest of its `stage`."""
+    monkeypatch.setattr(digest, "PACKAGE", tmp_path / "densemble")
+    digest.PACKAGE.mkdir()
+
+    def write(**modules):
+        for name, text in modules.items():
+            (digest.PACKAGE / f"{name}.py").write_text(text)
+        digest.forget_code()
+        return digest.code_digest("densemble.stage")
+
+    yield write
+    digest.forget_code()
+
+
+STAGE = """
+from densemble.library import scale
+def run(x):
+    from densemble import late
+    return late.anything(scale(x))
+"""
+LIBRARY = """
+from math import sin as wave
+from densemble.effects import never_used
+FACTOR, SPARE = 2, 3
+TABLE = {}
+TABLE["a"] = 4
+def scale(x):
+    cause = "negative" if x < 0 else f"{x} is large"
+    column = "phi"
+    if abs(x) > 9:
+        log.warning("look out: %s", TABLE)
+        raise InputError(f"{column}: {cause}")
+    return FACTOR * wave(x[column])
+def other(): return 5
+@register(scale)
+def overloaded(): return 6
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("negative", "below zero", False),
+        ("look out", "beware", False),
+        ("{column}: {cause}", "bad {x}", False),
+        ("return 5", "return 50", False),
+        ("return 9", "return 90", False),
+        ("FACTOR *", "FACTOR +", True),
+        ("= 2, 3", "= 20, 3", True),
+        ("import sin", "import cos", True),
+        ('"phi"', '"psi"', True),
+        ("> 9", "> 90", True),
+        ("InputError", "KeyError", True),
+        ("] = 4", "] = 40", True),
+        ("return 6", "return 60", True),
+        ("return 7", "return 70", True),
+        ("set_up(8)", "set_up(80)", True),
+    ],
+)
+def test_only_what_can_change_a_result_counts(package, old, new, matters):
+    modules = {
+        "stage": STAGE,
+        "library": LIBRARY,
+        "late": "def anything(x): return 7",
+        "effects": "set_up(8)\ndef never_used(): return 9",
+    }
+    assert sum(text.count(old) for text in modules.values()) == 1
+    before = package(**modules)
+    assert (package(**{name: text.replace(old, new) for name, text in modules.items()}) != before) == matters

@@ -38,8 +38,7 @@ def test_a_killed_training_resumes_to_the_same_weights(untrained, smoke, densemb
     assert member["loss"] > 0
     assert member["seconds_left"] > 0
     assert "resuming from step" in (untrained.root / SMOKE / "logs" / "train" / "gaussian-00.log").read_text()
-    weights = MEMBER / "weights.safetensors"
-    assert (untrained.root / weights).read_bytes() == (smoke.root / weights).read_bytes()
+    assert untrained.weights() == smoke.weights()
     assert len(untrained.record("train/gaussian-00").attempts) == 2
 
 

@@ -1,5 +1,6 @@
-"""Only what changed reruns, and all that changed does. Every case starts from a copy in another folder."""
+"""Only what changed reruns, and all that changed does. Each case starts from a copy in another folder."""
 
+import os
 import shutil
 import time
 
@@ -11,12 +12,12 @@ pytestmark = pytest.mark.xdist_group("pipeline")
 
 SUMMARIES = {"table", "figures"}
 FITS = {"tune/PL2", "bootstrap/PL2-000", "bootstrap/PL2-001"} | SUMMARIES
-PREDICTIONS = {"predict/PL2+classifier-00", "gather/PL2"} | FITS
+PREDICTIONS = {"predict/PL2+classifier-00", "gather/PL2", "ensemble_sizes"} | FITS
 TRAININGS = {"train/classifier-00", "train/gaussian-00", "train/von-mises-00"} | PREDICTIONS
 EVERYTHING = {"simulate/training-000", "simulate/test-PL2-000", "moments/PL2"} | TRAININGS
 OWN_ANALYSIS = {
     *("moments/my_line", "predict/my_line+classifier-00", "gather/my_line", "tune/my_line"),
-    *("bootstrap/my_line-000", "bootstrap/my_line-001", *SUMMARIES),
+    *("bootstrap/my_line-000", "bootstrap/my_line-001", "ensemble_sizes", *SUMMARIES),
 }
 
 
@@ -24,22 +25,21 @@ def test_no_change(smoke):
     assert smoke.due() == set()
 
 
-def test_a_move_and_a_touch(finished):
-    for path in sorted(finished.root.rglob("*"), key=lambda path: "tracks" in path.parts):
-        path.touch()
-    assert finished.due() == set()
-
-
-def test_comments_and_docstrings(finished):
+def test_comments_wording_and_code_that_nothing_reaches(finished):
     for module in ("ensemble/heads.py", "tracks/moments.py", "stages/simulate.py"):
         finished.edit(module, '"""', '# A new first line.\n"""Reworded. ')
+    finished.edit("storage/parquet.py", "truncated, damaged or not Parquet", "broken")
+    finished.edit("storage/formats.py", "was not written by densemble", "is foreign")
+    finished.edit("tracks/level1/reader.py", "name a Level-1 file", "give a Level-1 file")
+    finished.append("ensemble/heads.py", "\n\ndef unused():\n    return 1\n")
+    finished.edit("general/member_training.py", "_BLOCKS_MIXED = ", "_BLOCKS_MIXED = 2 * ")
     assert finished.due() == set()
 
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({"gpus": True, "cluster": {"account": "x"}, "checkpoint_seconds": 5}, set()),
+        ({"gpus": True, "cluster": {"account": "x"}, "checkpoint_seconds": 5, "training_threads": 2}, set()),
         ({"figures": {"angle_bins": 12}}, {"figures"}),
         ({"tuning": {"lambdas": [0, 1, 2]}}, FITS),
         ({"training": {"learning_rate": 0.002}}, TRAININGS),
@@ -47,7 +47,9 @@ def test_comments_and_docstrings(finished):
         ({"detector": {"pressure": 700}}, EVERYTHING),
         (
             {"members": {"von-mises": 3}},
-            {"train/von-mises-01", "train/von-mises-02", "predict/PL2+von-mises-01", "gather/PL2"} | FITS,
+            {"train/von-mises-01", "train/von-mises-02", "predict/PL2+von-mises-01", "gather/PL2"}
+            | {"ensemble_sizes"}
+            | FITS,
         ),
     ],
     ids=["site", "plot", "lambdas", "training", "training detector", "simulator", "two more members"],
@@ -58,12 +60,24 @@ def test_a_setting(finished, settings, expected):
 
 
 @pytest.mark.parametrize(
-    ("module", "expected"),
-    [("plots/study.py", {"figures"}), ("plots/style.py", {"figures"}), ("ensemble/heads.py", TRAININGS)],
+    ("module", "old", "expected"),
+    [
+        ("plots/style.py", '"font.size": ', {"figures", "ensemble_sizes"}),
+        ("ensemble/training.py", "_GRADIENT_NORM = ", TRAININGS),
+    ],
 )
-def test_code(finished, module, expected):
-    finished.append(module, "\nEDITED = True\n")
+def test_code(finished, module, old, expected):
+    finished.edit(module, old, f"{old}2 * ")
     assert finished.due() == expected
+
+
+def test_a_file_of_detector_settings(finished):
+    detector = finished.root / "my detector.yaml"
+    detector.write_text("# As in config.yaml.\npressure: 645\n")
+    finished.configure(detector=detector.name)
+    assert finished.due() == set()
+    detector.write_text("pressure: 700\n")
+    assert finished.due() == EVERYTHING
 
 
 def test_one_more_spectrum(with_own_files):
@@ -92,11 +106,9 @@ def test_forcing_a_rule_reaches_its_dependents(finished):
     assert finished.due("--forcerun", "predict") == PREDICTIONS
 
 
-def test_removing_tracks_to_save_space_costs_no_training(finished):
-    shutil.rmtree(finished.root / SMOKE / "tracks" / "training-000")
-    finished.configure(members={"von-mises": 2})
-    new = {"train/von-mises-01", "predict/PL2+von-mises-01", "gather/PL2"}
-    assert finished.due() == {"simulate/training-000"} | new | FITS
+def test_tracks_that_were_removed_to_save_space_are_not_missed(finished):
+    shutil.rmtree(finished.root / SMOKE / "tracks")
+    assert finished.due() == set()
 
 
 def test_tracks_that_changed_and_were_then_removed(finished):
@@ -107,14 +119,19 @@ def test_tracks_that_changed_and_were_then_removed(finished):
     assert finished.due() == {"simulate/training-000"} | TRAININGS
 
 
-def test_a_removed_member_is_trained_again(finished):
-    shutil.rmtree(finished.root / SMOKE / "members" / "gaussian-00")
-    assert finished.due() == {"train/gaussian-00"} | PREDICTIONS
-
-
 def test_a_file_lost_from_an_output_folder(finished):
     (finished.root / SMOKE / "predictions" / "PL2+classifier-00" / "gaussian-00-tuning.parquet").unlink()
     assert finished.due() == PREDICTIONS
+
+
+def test_an_empty_table_and_a_flipped_bit(finished):
+    (finished.root / SMOKE / "ensemble-sizes.csv").write_text("")
+    path = finished.root / SMOKE / "replicates" / "PL2-001.parquet"
+    data, before = bytearray(path.read_bytes()), path.stat()
+    data[100] ^= 1
+    path.write_bytes(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert finished.due() == {"ensemble_sizes", "bootstrap/PL2-001", "table"}
 
 
 def test_a_compiled_function_called_from_another_module(finished, tmp_path):
@@ -143,6 +160,6 @@ def test_editing_the_configuration_during_a_run(finished):
     while not plan.exists() and process.poll() is None:
         time.sleep(0.01)
     finished.configure(tuning={"lambdas": [0, 3]})
-    assert "Already out of date, by an edit during the run: tune/PL2" in finish(process)
-    assert finished.record("tune/PL2").settings["tuning"]["lambdas"] == [0, 1, 2]
+    assert "The configuration was edited during the run" in finish(process)
+    assert finished.record("tune/PL2").call["settings"]["tuning"]["lambdas"] == [0, 1, 2]
     assert finished.due() == FITS

@@ -37,7 +37,7 @@ def test_each_job_has_a_log_and_a_benchmark_and_status_counts_it(smoke, densembl
     )
     status = json.loads(densemble("status", folder, "--json").output)
     assert logs == benchmarks
-    assert len(logs) == 13 == sum(counts["done"] for counts in status["rules"].values())
+    assert len(logs) == 14 == sum(counts["done"] for counts in status["rules"].values())
     assert "gaussian-00" in densemble("status", folder).output
 
 
@@ -59,7 +59,7 @@ def test_the_report_has_the_figures_and_the_hours(finished):
     page = (finished.root / "report.html").read_text()
     assert float(re.search(r"The jobs used ([\d.]+) CPU hours", page)[1]) > 0
     assert "0.000 GPU hours" in page
-    assert page.count("data:image/png") >= 6
+    assert page.count("data:image/png") >= 7
 
 
 def test_an_exported_model_reconstructs(finished, densemble):

@@ -99,7 +99,7 @@ def test_the_first_stored_formats_open(tmp_path):
     listed = read_level2(FORMATS / "event-list-1.fits")
     assert (len(listed), listed.frame, listed.origin) == (60, "detector", "simulated")
     observations.run(
-        observations.Job(results={"a": FORMATS / "measurement-1.json"}, output=tmp_path / "all.csv")
+        observations.Job(names=["a"], results=[FORMATS / "measurement-1.json"], output=tmp_path / "all.csv")
     )
     assert read_table(tmp_path / "all.csv").numbers("events").tolist() == [60]
 

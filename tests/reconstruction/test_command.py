@@ -88,7 +88,8 @@ def test_moments_alone_do_not_import_torch(tmp_path, samples):
 
 
 def test_gpu_stages_import_little():
-    code = "import sys, densemble.stages.train, densemble.stages.predict; print(*sys.modules)"
+    code = "import sys, densemble.stages.train, densemble.stages.predict, densemble.polarimetry.trainer"
+    code += "; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"astropy", "casadi", "isal", "matplotlib", "snakemake", "xraydb"} & set(loaded.split())
 

@@ -129,11 +129,8 @@ def test_hexagons_and_directions_are_drawn_in_the_detector_frame():
 
 def test_a_shards_name_decides_its_events(tmp_path):
     def job(*names):
-        shards = [
-            {"name": name, "source": {"energy": 3}, "events": 5, "output": tmp_path / f"{name}.parquet"}
-            for name in names
-        ]
-        simulate.run(simulate.Job(seed=1, detector={}, shards=shards))
+        pools = {name: {"source": {"energy": 3}, "events": 5} for name in names}
+        simulate.run(simulate.Job(seed=1, detector={}, pools=pools, shard=tmp_path))
         return {name: pixel_lists(read_tracks(tmp_path / f"{name}.parquet")) for name in names}
 
     both = job("a", "b")

@@ -1,5 +1,4 @@
 import json
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import uproot
 import yaml
 
 from benchmarks import _closure as toy
-from densemble.planning.configuration import load_study
+from benchmarks._dag import run_stages
 from densemble.unfolding.estimator import BasisUnfolding
 
 PRESETS = Path(__file__).parents[2] / "workflow" / "presets"
@@ -27,12 +26,6 @@ def expected(tmp_path):
         file.mktree("events", branches | {"seen": np.isfinite(simulation["x"])})
     (tmp_path / "spec.yaml").write_text(yaml.safe_dump(SPECIFICATION))
     return BasisUnfolding(**toy.SETTINGS).fit(data, simulation).estimates_
-
-
-def run_study(path):
-    for task in load_study([path]).plan().tasks.values():
-        stage = import_module(task.stage)
-        stage.run(stage.Job.parse(task.settings | task.context, task.key))
 
 
 def test_unfold_reads_csv_and_root_and_writes_everything(densemble, tmp_path, expected):
@@ -86,7 +79,7 @@ def test_the_workflow_serves_a_users_tables(tmp_path, monkeypatch, expected):
         "unfold": [{"name": "c", **SPECIFICATION}],
     }
     Path("mine.yaml").write_text(yaml.safe_dump(study))
-    run_study(Path("mine.yaml"))
+    run_stages([Path("mine.yaml")])
     density = pd.read_parquet("results/mine/kde/a/density.parquet")
     assert np.trapezoid(density["density"], density["x"]) == pytest.approx(1, abs=1e-4)
     assert pd.read_csv("results/mine/harmonics/b/moments.csv")["events"].sum() == len(pd.read_csv("data.csv"))
@@ -95,7 +88,7 @@ def test_the_workflow_serves_a_users_tables(tmp_path, monkeypatch, expected):
 
 def test_the_asymmetry_preset_agrees_with_what_it_planted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_study(PRESETS / "talk-asymmetry.yaml")
+    run_stages([PRESETS / "talk-asymmetry.yaml"])
     bins = pd.read_csv("results/talk-asymmetry/target/bins.csv")
     assert bins.groupby("method", sort=False).size().tolist() == [2, 2, 5, 5, 10, 10]
     assert ((bins["sin(phi-phi_S)"] - bins["planted"]).abs() < 3.5 * bins["sin(phi-phi_S)_error"]).all()
@@ -105,7 +98,7 @@ def test_the_systematic_covers_the_bias_in_a_smaller_five_dimensional_preset(tmp
     monkeypatch.chdir(tmp_path)
     text = (PRESETS / "talk-unfolding.yaml").read_text()
     Path("small.yaml").write_text(text.replace("6_000_000", "1_000_000").replace("bins: 3", "bins: 2"))
-    run_study(Path("small.yaml"))
+    run_stages([Path("small.yaml")])
     closure = pd.read_csv("results/small/spectrometer/closure.csv")
     assert closure["rms_pull_statistical"].max() > 5
     assert closure["rms_pull_total"].max() < 1.4

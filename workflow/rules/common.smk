@@ -1,4 +1,4 @@
-# What every study's rules share. The jobs themselves are planned in densemble/studies/.
+# What every study's rules share. docs/architecture.md says how to write one.
 
 import sys
 from pathlib import Path
@@ -7,35 +7,39 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
+ROOT = Path(str(workflow.current_basedir.get_path_or_uri(secret_free=True))).parents[1]
 # A checkout runs its own code, whichever copy of the package is installed.
-SOURCE = Path(workflow.basedir, "workflow")
-if Path(SOURCE, "densemble").is_dir():
-    sys.path.insert(0, str(SOURCE))
+if Path(ROOT, "workflow", "densemble").is_dir():
+    sys.path.insert(0, str(Path(ROOT, "workflow")))
 
-from densemble.planning.driver import Jobs
+from functools import partial
 
-jobs = Jobs(workflow)
-CPU = str(Path(workflow.basedir, "envs", "cpu.yaml"))
-GPU = str(Path(workflow.basedir, "envs", "gpu.yaml"))
+from densemble.planning.driver import Driver
+from densemble.planning.rule_parts import RUN_STAGE, job_resources, one_of, own_files, stage_params
+from densemble.planning.slurm import Cost
+from densemble.planning.study import file_name
+
+driver = Driver(workflow, config)
+study = driver.study
+stage = partial(stage_params, study)
+request = partial(job_resources, study)
+CPU = str(Path(ROOT, "envs", "cpu.yaml"))
+GPU = str(Path(ROOT, "envs", "gpu.yaml"))
 
 
 pathvars:
-    results=jobs.plan.folder,
+    results=str(study.folder),
     logs="<results>/logs",
     benchmarks="<results>/benchmarks",
 
 
-wildcard_constraints:
-    name="[^/]+",
-
-
 onstart:
-    jobs.start()
+    driver.start()
 
 
 onsuccess:
-    jobs.finish()
+    driver.finish()
 
 
 onerror:
-    jobs.fail()
+    driver.fail()

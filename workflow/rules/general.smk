@@ -1,158 +1,197 @@
 # prepare → train → predict → gather → fit → table, figures
 
-from densemble.studies.general.study import FIGURES
+
+include: "general/common.smk"
 
 
-rule example:
-    """Simulate a worked example's data."""
-    input:
-        jobs.inputs("example"),
-    output:
-        "<results>/simulated/{name}.npz",
-    log:
-        "<logs>/example/{name}.log",
-    benchmark:
-        "<benchmarks>/example/{name}.tsv"
-    conda:
-        CPU
-    threads: jobs.threads("example")
-    resources:
-        **jobs.resources("example"),
-    shell:
-        jobs.command
+RESULTS = [
+    *multiext("<results>/table", ".parquet", ".md", ".csv"),
+    *expand("<results>/figures/{sample}/{figure}.png", sample=SAMPLES, figure=FIGURES),
+    *MEMBERS,
+]
 
 
 rule prepare:
     """Check the examples, and store them in blocks."""
     input:
-        jobs.inputs("prepare"),
+        lambda w: own_files(data_files(w)),
     output:
-        directory("<results>/examples/{name}"),
+        output=directory("<results>/examples/{data}"),
     log:
-        "<logs>/prepare/{name}.log",
+        "<logs>/prepare/{data}.log",
     benchmark:
-        "<benchmarks>/prepare/{name}.tsv"
+        "<benchmarks>/prepare/{data}.tsv"
     conda:
         CPU
-    threads: jobs.threads("prepare")
     resources:
-        **jobs.resources("prepare"),
+        **request(COST),
+    params:
+        **stage(
+            "general.prepare",
+            files=data_files,
+            inputs=study.inputs,
+            label=if_labelled(study.label),
+            split=if_labelled(study.split),
+            seed=if_labelled(study.seed, 0),
+            covariates=if_labelled((), study.density.covariates),
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule train:
-    """Train one member. It resumes from its checkpoint after an interruption."""
+    """Train one member. It resumes where it stopped, and never repeats a training."""
     input:
-        jobs.inputs("train"),
+        training="<results>/examples/labelled",
+        validation="<results>/examples/labelled",
     output:
-        directory("<results>/members/{name}"),
+        member=directory("<results>/members/{member}"),
     log:
-        "<logs>/train/{name}.log",
+        "<logs>/train/{member}.log",
     benchmark:
-        "<benchmarks>/train/{name}.tsv"
+        "<benchmarks>/train/{member}.tsv"
     conda:
         GPU
-    threads: jobs.threads("train")
+    threads: study.training_threads
     resources:
-        **jobs.resources("train"),
+        **request(Cost(study.training_minutes, study.memory_mb), gpu=study.gpus),
+    params:
+        **stage(
+            "train",
+            trainer=TRAINER,
+            name=lambda w: w.member,
+            seed=study.seed,
+            recipe=study.member,
+            uses=[TRAINER, *plugins("network", "penalty")],
+            context=study.training_context() | {"plugins": plugins("network", "penalty")},
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule predict:
     """Apply every member to a sample, or to the held-out examples."""
     input:
-        jobs.inputs("predict"),
+        members=MEMBERS,
+        examples="<results>/examples/{data}",
     output:
-        directory("<results>/predictions/{name}"),
+        predictions=directory("<results>/predictions/{data}"),
     log:
-        "<logs>/predict/{name}.log",
+        "<logs>/predict/{data}.log",
     benchmark:
-        "<benchmarks>/predict/{name}.tsv"
+        "<benchmarks>/predict/{data}.tsv"
     conda:
         GPU
-    threads: jobs.threads("predict")
     resources:
-        **jobs.resources("predict"),
+        **request(COST, gpu=study.gpus),
+    params:
+        **stage(
+            "general.predict",
+            parts=if_labelled(["tuning", "closure"], ["sample"]),
+            feature=study.feature,
+            uses=plugins("network"),
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule gather:
     """Choose the members, and join their posteriors."""
     input:
-        jobs.inputs("gather"),
+        members=MEMBERS,
+        examples="<results>/examples/sample-{sample}",
+        predictions="<results>/predictions/sample-{sample}",
+        labelled="<results>/examples/labelled",
+        held_out="<results>/predictions/labelled",
     output:
-        directory("<results>/posteriors/{name}"),
+        posteriors=directory("<results>/posteriors/{sample}"),
     log:
-        "<logs>/gather/{name}.log",
+        "<logs>/gather/{sample}.log",
     benchmark:
-        "<benchmarks>/gather/{name}.tsv"
+        "<benchmarks>/gather/{sample}.tsv"
     conda:
         CPU
-    threads: jobs.threads("gather")
     resources:
-        **jobs.resources("gather"),
+        **request(COST),
+    params:
+        **stage(
+            "general.gather",
+            seed=study.seed,
+            feature=study.feature,
+            ensemble=study.ensemble,
+            density=study.density,
+            uses=plugins("density"),
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule fit:
     """Fit the density by each method, tune λ, and check closure."""
     input:
-        jobs.inputs("fit"),
+        posteriors="<results>/posteriors/{sample}",
+        labelled="<results>/examples/labelled",
     output:
-        directory("<results>/fits/{name}"),
+        fits=directory("<results>/fits/{sample}"),
     log:
-        "<logs>/fit/{name}.log",
+        "<logs>/fit/{sample}.log",
     benchmark:
-        "<benchmarks>/fit/{name}.tsv"
+        "<benchmarks>/fit/{sample}.tsv"
     conda:
         CPU
-    threads: jobs.threads("fit")
     resources:
-        **jobs.resources("fit"),
+        **request(COST),
+    params:
+        **stage(
+            "general.fit",
+            seed=study.seed,
+            density=study.density,
+            weighting=study.weighting,
+            replicates=study.replicates,
+            uses=plugins("density", "weighting"),
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule figures:
     """Draw one sample's figures."""
     input:
-        jobs.inputs("figures"),
+        fits="<results>/fits/{sample}",
+        members=MEMBERS,
     output:
-        [
-            report(
-                f"<results>/figures/{{name}}/{figure}.png",
+        **{
+            figure: report(
+                f"<results>/figures/{{sample}}/{figure}.png",
                 caption=f"../report/general/{figure}.rst",
                 category="Figures",
-                labels={"sample": "{name}", "figure": figure},
+                labels={"sample": "{sample}", "figure": figure},
             )
             for figure in FIGURES
-        ],
+        },
     log:
-        "<logs>/figures/{name}.log",
+        "<logs>/figures/{sample}.log",
     benchmark:
-        "<benchmarks>/figures/{name}.tsv"
+        "<benchmarks>/figures/{sample}.tsv"
     localrule: True
     conda:
         CPU
-    threads: jobs.threads("figures")
     resources:
-        **jobs.resources("figures"),
+        **request(COST),
+    params:
+        **stage("general.figures", truth=lambda w: SAMPLES[w.sample].truth),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule table:
-    """Tabulate the parameters."""
+    """Tabulate the parameters, also of the other samples where one has failed."""
     input:
-        jobs.inputs("table"),
+        fits=expand("<results>/fits/{sample}", sample=SAMPLES),
     output:
-        "<results>/table.parquet",
-        "<results>/table.md",
-        report("<results>/table.csv", caption="../report/general/table.rst", category="Table"),
+        parquet="<results>/table.parquet",
+        markdown="<results>/table.md",
+        csv=report("<results>/table.csv", caption="../report/general/table.rst", category="Table"),
     log:
         "<logs>/table.log",
     benchmark:
@@ -160,8 +199,19 @@ rule table:
     localrule: True
     conda:
         CPU
-    threads: jobs.threads("table")
     resources:
-        **jobs.resources("table"),
+        **request(COST),
+    params:
+        **stage(
+            "general.table",
+            truths={sample.name: sample.truth for sample in study.samples},
+            simulated=study.example is not None,
+            partial=True,
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
+
+
+if study.example:
+
+    include: "demonstrations/examples.smk"

@@ -1,68 +1,90 @@
 # reconstruct (one job a file) → measure (one job an observation) → observations
 
 
+include: "observations/common.smk"
+
+
+RESULTS = ["<results>/observations.csv", *expand("<results>/observations/{name}.html", name=OBSERVATIONS)]
+
+
 rule event_lists:
     """Event lists and responses for ixpeobssim and XSPEC."""
     input:
-        jobs.target("event_lists"),
+        expand("<results>/event-lists/{observation}", observation=FROM_TRACKS),
 
 
 rule level1_copies:
     """Level-1 files with the network's angles, for HEASoft."""
     input:
-        jobs.target("level1_copies"),
+        expand("<results>/level1/{tracks}.fits", tracks=LEVEL1),
 
 
 rule reconstruct:
     """Reconstruct one track file."""
     input:
-        jobs.inputs("reconstruct"),
+        lambda w: own_files(TRACKS[w.tracks], MODELS[w.tracks]),
     output:
-        "<results>/events/{name}.parquet",
+        output="<results>/events/{tracks}.parquet",
     log:
-        "<logs>/reconstruct/{name}.log",
+        "<logs>/reconstruct/{tracks}.log",
     benchmark:
-        "<benchmarks>/reconstruct/{name}.tsv"
+        "<benchmarks>/reconstruct/{tracks}.tsv"
     conda:
         GPU
-    threads: jobs.threads("reconstruct")
+    threads: study.reconstruction_threads
     resources:
-        **jobs.resources("reconstruct"),
+        **request(reconstruction_cost, gpu=study.gpus),
+    params:
+        **stage(
+            "reconstruct",
+            tracks=lambda w: TRACKS[w.tracks],
+            model=lambda w: MODELS[w.tracks],
+            uses=lambda w: [] if MODELS[w.tracks] else [BUNDLED],
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule measure:
     """Measure one observation, and write its page."""
     input:
-        jobs.inputs("measure"),
+        lambda w: own_files(event_files(w), analysis(w)),
     output:
-        "<results>/observations/{name}.json",
-        report(
-            "<results>/observations/{name}.html",
+        result="<results>/observations/{observation}.json",
+        page=report(
+            "<results>/observations/{observation}.html",
             caption="../report/observation.rst",
             category="Observations",
-            labels={"observation": "{name}"},
+            labels={"observation": "{observation}"},
         ),
     log:
-        "<logs>/measure/{name}.log",
+        "<logs>/measure/{observation}.log",
     benchmark:
-        "<benchmarks>/measure/{name}.tsv"
+        "<benchmarks>/measure/{observation}.tsv"
     conda:
         CPU
-    threads: jobs.threads("measure")
     resources:
-        **jobs.resources("measure"),
+        **request(measurement_cost),
+    params:
+        **stage(
+            "measure",
+            title=lambda w: OBSERVATIONS[w.observation].name,
+            files=event_files,
+            analysis=analysis,
+            uses=lambda w: [*bundled_model(w), PAGE_TEMPLATE],
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule observations:
-    """Tabulate all observations."""
+    """Tabulate all observations, also the others where one has failed."""
     input:
-        jobs.inputs("observations"),
+        results=expand("<results>/observations/{observation}.json", observation=OBSERVATIONS),
     output:
-        report("<results>/observations.csv", caption="../report/observations-table.rst", category="Table"),
+        output=report(
+            "<results>/observations.csv", caption="../report/observations-table.rst", category="Table"
+        ),
     log:
         "<logs>/observations.log",
     benchmark:
@@ -70,46 +92,50 @@ rule observations:
     localrule: True
     conda:
         CPU
-    threads: jobs.threads("observations")
     resources:
-        **jobs.resources("observations"),
+        **request(),
+    params:
+        **stage("observations", names=[each.name for each in OBSERVATIONS.values()], partial=True),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule export_events:
     """Write one observation's event lists and responses."""
     input:
-        jobs.inputs("export_events"),
+        lambda w: own_files(event_files(w), analysis(w), study.arf),
     output:
-        directory("<results>/event-lists/{name}"),
+        output=directory("<results>/event-lists/{observation}"),
     log:
-        "<logs>/export_events/{name}.log",
+        "<logs>/export_events/{observation}.log",
     benchmark:
-        "<benchmarks>/export_events/{name}.tsv"
+        "<benchmarks>/export_events/{observation}.tsv"
     conda:
         CPU
-    threads: jobs.threads("export_events")
     resources:
-        **jobs.resources("export_events"),
+        **request(measurement_cost),
+    params:
+        **stage("export_events", files=event_files, analysis=analysis, arf=study.arf, uses=bundled_model),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule export_level1:
     """Copy one Level-1 file with DETPHI2 and W_NN."""
     input:
-        jobs.inputs("export_level1"),
+        lambda w: own_files(TRACKS[w.tracks]),
+        events="<results>/events/{tracks}.parquet",
     output:
-        "<results>/level1/{name}.fits",
+        output="<results>/level1/{tracks}.fits",
     log:
-        "<logs>/export_level1/{name}.log",
+        "<logs>/export_level1/{tracks}.log",
     benchmark:
-        "<benchmarks>/export_level1/{name}.tsv"
+        "<benchmarks>/export_level1/{tracks}.tsv"
     conda:
         CPU
-    threads: jobs.threads("export_level1")
     resources:
-        **jobs.resources("export_level1"),
+        **request(),
+    params:
+        **stage("export_level1", level1=lambda w: TRACKS[w.tracks]),
     shell:
-        jobs.command
+        RUN_STAGE

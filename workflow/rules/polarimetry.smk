@@ -1,6 +1,7 @@
 # simulate or import → train → predict → gather → tune → bootstrap → table, figures
 
 
+include: "polarimetry/common.smk"
 include: "polarimetry/tracks.smk"
 include: "polarimetry/members.smk"
 include: "polarimetry/fits.smk"

@@ -1,159 +1,118 @@
 # Kernel densities, azimuthal moments and unfoldings; each entry is one job.
 
 
+include: "tables/common.smk"
+
+
 rule densities:
+    """Every entry under `kde`."""
     input:
-        jobs.target("densities"),
+        expand("<results>/kde/{density}", density=DENSITIES),
 
 
 rule moments:
+    """Every entry under `harmonics`, and the example `target`."""
     input:
-        jobs.target("moments"),
+        expand("<results>/harmonics/{harmonic}", harmonic=HARMONICS),
+        "<results>/target" if study.target else [],
 
 
 rule unfoldings:
+    """Every entry under `unfold`, and the example `spectrometer`."""
     input:
-        jobs.target("unfoldings"),
+        expand("<results>/unfold/{unfolding}", unfolding=UNFOLDINGS),
+        "<results>/spectrometer" if study.spectrometer else [],
+
+
+RESULTS = [*rules.densities.input, *rules.moments.input, *rules.unfoldings.input]
 
 
 rule kde:
     """Estimate a kernel density."""
     input:
-        jobs.inputs("kde"),
+        lambda w: own_files(DENSITIES[w.density]),
     output:
-        report(
-            directory("<results>/kde/{name}"),
+        output=report(
+            directory("<results>/kde/{density}"),
             patterns=["{figure}.png"],
             caption="../report/tables/density.rst",
             category="Densities",
-            subcategory="{name}",
+            subcategory="{density}",
         ),
     log:
-        "<logs>/kde/{name}.log",
+        "<logs>/kde/{density}.log",
     benchmark:
-        "<benchmarks>/kde/{name}.tsv"
+        "<benchmarks>/kde/{density}.tsv"
     conda:
         CPU
-    threads: jobs.threads("kde")
+    threads: 2
     resources:
-        **jobs.resources("kde"),
+        **request(lambda w: table_cost(DENSITIES[w.density])),
+    params:
+        **stage("kde", settings=lambda w: DENSITIES[w.density]),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule harmonics:
     """Measure azimuthal moments."""
     input:
-        jobs.inputs("harmonics"),
+        lambda w: own_files(HARMONICS[w.harmonic]),
     output:
-        report(
-            directory("<results>/harmonics/{name}"),
+        output=report(
+            directory("<results>/harmonics/{harmonic}"),
             patterns=["{figure}.png"],
             caption="../report/tables/moments.rst",
             category="Moments",
-            subcategory="{name}",
+            subcategory="{harmonic}",
         ),
     log:
-        "<logs>/harmonics/{name}.log",
+        "<logs>/harmonics/{harmonic}.log",
     benchmark:
-        "<benchmarks>/harmonics/{name}.tsv"
+        "<benchmarks>/harmonics/{harmonic}.tsv"
     conda:
         CPU
-    threads: jobs.threads("harmonics")
+    threads: 2
     resources:
-        **jobs.resources("harmonics"),
+        **request(lambda w: table_cost(HARMONICS[w.harmonic])),
+    params:
+        **stage("harmonics", settings=lambda w: HARMONICS[w.harmonic]),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule unfold:
     """Unfold yields and moments."""
     input:
-        jobs.inputs("unfold"),
+        lambda w: own_files(UNFOLDINGS[w.unfolding]),
     output:
-        report(
-            directory("<results>/unfold/{name}"),
+        output=report(
+            directory("<results>/unfold/{unfolding}"),
             patterns=["{figure}.png"],
             caption="../report/tables/unfolding.rst",
             category="Unfoldings",
-            subcategory="{name}",
+            subcategory="{unfolding}",
         ),
     log:
-        "<logs>/unfold/{name}.log",
+        "<logs>/unfold/{unfolding}.log",
     benchmark:
-        "<benchmarks>/unfold/{name}.tsv"
+        "<benchmarks>/unfold/{unfolding}.tsv"
     conda:
         CPU
-    threads: jobs.threads("unfold")
+    threads: 2
     resources:
-        **jobs.resources("unfold"),
+        **request(lambda w: table_cost(UNFOLDINGS[w.unfolding])),
+    params:
+        **stage("unfold", settings=lambda w: UNFOLDINGS[w.unfolding]),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
-rule target_example:
-    """Fit an asymmetry on a simulated polarized target."""
-    input:
-        jobs.inputs("target_example"),
-    output:
-        report(
-            directory("<results>/target"),
-            patterns=["{figure}.png"],
-            caption="../report/tables/target.rst",
-            category="Polarized target",
-        ),
-    log:
-        "<logs>/target_example.log",
-    benchmark:
-        "<benchmarks>/target_example.tsv"
-    conda:
-        CPU
-    threads: jobs.threads("target_example")
-    resources:
-        **jobs.resources("target_example"),
-    shell:
-        jobs.command
+if study.target:
+
+    include: "demonstrations/target.smk"
 
 
-rule simulate_spectrometer:
-    """Simulate the toy spectrometer."""
-    input:
-        jobs.inputs("simulate_spectrometer"),
-    output:
-        "<results>/simulated/simulation.parquet",
-        "<results>/simulated/data.parquet",
-    log:
-        "<logs>/simulate_spectrometer.log",
-    benchmark:
-        "<benchmarks>/simulate_spectrometer.tsv"
-    conda:
-        CPU
-    threads: jobs.threads("simulate_spectrometer")
-    resources:
-        **jobs.resources("simulate_spectrometer"),
-    shell:
-        jobs.command
+if study.spectrometer:
 
-
-rule unfold_spectrometer:
-    """Unfold the toy spectrometer, and compare with its truth."""
-    input:
-        jobs.inputs("unfold_spectrometer"),
-    output:
-        report(
-            directory("<results>/spectrometer"),
-            patterns=["{figure}.png"],
-            caption="../report/tables/unfolding.rst",
-            category="Spectrometer",
-        ),
-    log:
-        "<logs>/unfold_spectrometer.log",
-    benchmark:
-        "<benchmarks>/unfold_spectrometer.tsv"
-    conda:
-        CPU
-    threads: jobs.threads("unfold_spectrometer")
-    resources:
-        **jobs.resources("unfold_spectrometer"),
-    shell:
-        jobs.command
+    include: "demonstrations/spectrometer.smk"

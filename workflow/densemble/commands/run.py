@@ -8,21 +8,27 @@ from pathlib import Path
 
 import click
 
+from densemble.caches import cache_home
 from densemble.commands.output import INPUT_FILE
-from densemble.planning.configuration import ROOT, preset_path
-from densemble.storage.yaml_files import read_yaml
+from densemble.planning.configuration import ROOT, preset_path, read_settings
 
 
 def snakemake_command(
     files: Sequence[Path], profile: str = "local", options: Sequence[str] = ()
 ) -> list[str]:
     """The Snakemake command that runs the workflow in the current folder, configured by `files`."""
+    # A folder of the same name, such as slurm/ for logs, is no profile.
+    own = (
+        Path(profile).is_file()
+        or any(Path(profile).glob("config*.yaml"))
+        or any(Path(profile).glob("profile*.yaml"))
+    )
     bundled = ROOT / "profiles" / profile
     return [
         *(sys.executable, "-m", "snakemake"),
         *(["--configfile", *map(str, files)] if files else []),
         *("--snakefile", str(ROOT / "Snakefile")),
-        *("--profile", str(bundled) if bundled.is_dir() and not Path(profile).is_dir() else profile),
+        *("--profile", str(bundled) if bundled.is_dir() and not own else profile),
         # An option with one value comes last, so that a target in `options` is not taken for a file.
         *("--directory", "."),
         *map(_nested, options),
@@ -43,6 +49,7 @@ def _nested(word: str) -> str:
 @click.option("--preset", help="A ready-made configuration, such as smoke, quick or paper.")
 @click.option(
     "--configfile",
+    "--configfiles",
     "files",
     type=INPUT_FILE,
     multiple=True,
@@ -57,8 +64,15 @@ def command(preset: str | None, files: tuple[Path, ...], profile: str, options: 
     if not (preset or files) and Path("config.yaml").is_file():
         files = (Path("config.yaml"),)
     for file in files:
-        # Snakemake would stumble over a malformed file first, and not say where.
-        read_yaml(file)
+        # Snakemake would stumble over a malformed file first, and not say where, or run a template.
+        read_settings(file)
     words = snakemake_command([*([preset_path(preset)] if preset else []), *files], profile, options)
-    # Users' labels become file names, whatever the locale.
-    os.execve(words[0], words, os.environ | {"PYTHONUTF8": "1"})
+    environment = {
+        # Users' labels become file names, whatever the locale.
+        "PYTHONUTF8": "1",
+        # Or a random.py in the working folder would take the library's place, here and in cluster jobs.
+        "PYTHONSAFEPATH": "1",
+        # Snakemake keeps a cache there.
+        "XDG_CACHE_HOME": str(cache_home()),
+    }
+    os.execve(words[0], words, os.environ | environment)

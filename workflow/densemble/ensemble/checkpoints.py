@@ -1,9 +1,7 @@
 """All that a training run needs in order to go on exactly where it stopped."""
 
-import hashlib
 import json
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +10,6 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from densemble.parallel import ordered_map
 from densemble.storage.atomic import atomic_path
 
 log = logging.getLogger(__name__)
@@ -27,17 +24,6 @@ class TrainingState:
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
-
-
-def stamp_of_run(recipe: str, *data_sets: Sequence[Path]) -> str:
-    """Digest `recipe` (code and settings) and the data's content. Names and dates do not count."""
-
-    def content(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    contents = [list(ordered_map(content, paths)) for paths in data_sets]
-    return hashlib.sha256(json.dumps([recipe, contents]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

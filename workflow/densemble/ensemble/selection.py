@@ -1,11 +1,22 @@
 """Choose an ensemble's members."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from densemble.ensemble.history import HISTORY
+from densemble.ensemble.choice import Choice
+from densemble.ensemble.history import read_history
 from densemble.statistics.seeds import named_seed
-from densemble.storage.parquet import read_columns
+
+
+def choose_members(
+    wanted: Choice, members: Sequence[Path], seed: int, biases: Callable[[], Mapping[str, float]] = dict
+) -> list[str]:
+    """The names of those among `members`, which are folders. `biases` scores them for `low-bias`."""
+    if wanted.choice == "random":
+        return random_members((member.name for member in members), wanted.size, seed)
+    if wanted.choice == "top-error":
+        return best_members({member.name: _kept_validation_error(member) for member in members}, wanted.size)
+    return best_members(biases(), wanted.size)
 
 
 def random_members(names: Iterable[str], size: int | None, seed: int) -> list[str]:
@@ -18,7 +29,7 @@ def best_members(scores: Mapping[str, float], size: int | None) -> list[str]:
     return sorted(sorted(scores, key=lambda name: (scores[name], name))[:size])
 
 
-def kept_validation_error(history: Path) -> float:
+def _kept_validation_error(member: Path) -> float:
     """Of the weights that training kept: those with the lowest validation loss after the start."""
-    checks = read_columns(history, HISTORY)
+    checks = read_history(member)
     return checks["validation_error"][1:][checks["validation_loss"][1:].argmin()]

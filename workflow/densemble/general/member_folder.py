@@ -1,19 +1,20 @@
-"""A trained member is a folder: member.json describes it, and weights.safetensors holds it."""
+"""A trained member of the general study, in a folder as `ensemble.stored` lays it out."""
 
-import json
 from pathlib import Path
 
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_model
 
+from densemble.ensemble.stored import DESCRIPTION_FILE, WEIGHTS_FILE, write_networks
+from densemble.ensemble.weights import load_weights
 from densemble.general.member_settings import Member
 from densemble.general.network import MemberNetwork
 from densemble.likelihood.prior import Prior
 from densemble.settings import Settings
 from densemble.storage.formats import Format
 
-MEMBER = Format("general members", 1)
-_DESCRIPTION_FILE = "member.json"
-_WEIGHTS_FILE = "weights.safetensors"
+MEMBER = Format("general members", 2)
+# Version 1 also has no index before the names of its weights.
+_FIRST_DESCRIPTION_FILE = "member.json"
 
 
 class _Description(Settings):
@@ -25,15 +26,17 @@ class _Description(Settings):
 def write_member(folder: Path, network: MemberNetwork) -> None:
     """Fill a folder that the caller is making atomically."""
     description = _Description(member=network.member, shape=network.shape, prior=network.prior)
-    stamp = MEMBER.stamp({"description": description.model_dump(mode="json")})
-    (folder / _DESCRIPTION_FILE).write_text(json.dumps(stamp) + "\n", encoding="utf-8")
-    save_model(network.cpu(), str(folder / _WEIGHTS_FILE))
+    write_networks(folder, MEMBER, description, [network.state_dict()])
 
 
 def load_member(folder: Path) -> MemberNetwork:
     """A member that is a user's own module runs that module's code."""
-    path = folder / _DESCRIPTION_FILE
+    first = (folder / _FIRST_DESCRIPTION_FILE).exists()
+    path = folder / (_FIRST_DESCRIPTION_FILE if first else DESCRIPTION_FILE)
     description = _Description.parse(MEMBER.read(path)["description"], str(path))
     network = MemberNetwork(description.member, description.shape, description.prior)
-    load_model(network, folder / _WEIGHTS_FILE)
+    if first:
+        load_model(network, folder / WEIGHTS_FILE)
+    else:
+        load_weights([network], folder)
     return network.eval()

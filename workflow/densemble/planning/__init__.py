@@ -1,1 +1,1 @@
-"""From a configuration to jobs, and from what the jobs recorded to what must run again."""
+"""What the rules need besides Snakemake: the configuration, a job's way to its stage, and the site."""

@@ -26,29 +26,61 @@ def preset_path(name: str) -> Path:
 
 
 def load_study(files: Sequence[Path] = (), values: Mapping[str, Any] | None = None) -> StudySettings:
-    """Lay `files` and then `values` over config.yaml, of which another study takes only `cluster`."""
-    base = read_yaml(ROOT / "config.yaml")
-    overlay: dict[str, Any] = reduce(_merge, [*map(read_yaml, files), values or {}], {})
+    return parse_study(*merged_settings(files, values))
+
+
+def merged_settings(files: Sequence[Path], values: Mapping[str, Any] | None) -> tuple[dict[str, Any], str]:
+    """Lay `files` and then `values` over config.yaml, of which another study takes only `cluster`.
+
+    Returns the result, and what messages call its source.
+    """
+    base, layers = read_settings(ROOT / "config.yaml"), [*map(read_settings, files), values or {}]
     source = " + ".join([*(_shown(file) for file in files), *["--config"] * bool(values)]) or "config.yaml"
-    study = overlay.get("study", base["study"])
-    known = {
-        module.name: f"densemble.studies.{module.name}{'.study' * module.ispkg}"
-        for module in pkgutil.iter_modules(densemble.studies.__path__)
-    }
-    if str(study) not in known:
-        raise InputError(f"{source}: study: {study!r} is not one of {', '.join(known)}")
+    study = [layer["study"] for layer in (base, *layers) if "study" in layer][-1]
     if study != base["study"]:
         base = {"name": file_name(files[-1].stem) if files else study, "cluster": base.get("cluster", {})}
-    return importlib.import_module(known[study]).Study.parse(_merge(base, overlay), source)
+    return reduce(_merge, [base, *layers], {}), source
+
+
+def parse_study(settings: Mapping[str, Any], source: str) -> StudySettings:
+    known = {
+        module.name: f"densemble.studies.{module.name}{'.settings' * module.ispkg}"
+        for module in pkgutil.iter_modules(densemble.studies.__path__)
+    }
+    if str(study := settings["study"]) not in known:
+        raise InputError(f"{source}: study: {study!r} is not one of {', '.join(known)}")
+    return importlib.import_module(known[study]).Study.parse(settings, source)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    settings = read_yaml(path)
+    if "__use_yte__" in settings:
+        raise InputError(
+            f"{path}: __use_yte__ would have Snakemake run Python from this file; remove that key"
+        )
+    return settings
 
 
 def _merge(base: Any, overlay: Any, key: str = "") -> Any:
     """Mappings merge key by key. A list, a `source` and a mapping of another `kind` are replaced whole."""
-    if not (isinstance(base, Mapping) and isinstance(overlay, Mapping)):
+    if key == "detector" and isinstance(overlay, str):
+        return _detector_file(Path(overlay).expanduser())
+    if not isinstance(overlay, Mapping):
         return overlay
-    if key == "source" or ("kind" in base and overlay.get("kind", base["kind"]) != base["kind"]):
-        return overlay
+    other_kind = (
+        isinstance(base, Mapping) and "kind" in base and overlay.get("kind", base["kind"]) != base["kind"]
+    )
+    if key == "source" or other_kind or not isinstance(base, Mapping):
+        base = {}
     return {**base, **{inner: _merge(base.get(inner), value, inner) for inner, value in overlay.items()}}
+
+
+def _detector_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(
+            f"detector: there is no file {path} (a relative path starts from the working folder)"
+        )
+    return read_yaml(path)
 
 
 def _shown(file: Path) -> str:

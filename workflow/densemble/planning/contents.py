@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,31 +14,20 @@ class Content(NamedTuple):
     status: str
 
 
-def content_of(path: str, known: Content | None = None) -> Content:
-    status = _status(path)
-    return known if known and known.status == status else Content(_digest(path), status)
-
-
-def forget_contents() -> None:
-    """Look at the files afresh, in a process that has lived through their being written."""
-    _status.cache_clear()
-    _digest.cache_clear()
-
-
-@cache
-def _status(path: str) -> str:
-    # Unlike the modification time, the change time cannot be carried over by `cp -p` or `rsync`.
-    found = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, _files(path))]
-    return short_digest(found)
-
-
-@cache
-def _digest(path: str) -> str:
-    return short_digest([(str(file.relative_to(path)), _file_digest(file)) for file in _files(path)])
-
-
-def _files(path: str) -> list[Path]:
+def content_of(path: str | Path, *known: Content | None) -> Content:
     top = Path(path)
+    files = _files(top)
+    # Unlike the modification time, the change time cannot be carried over by `cp -p` or `rsync`.
+    status = short_digest(
+        [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
+    )
+    for content in known:
+        if content and content.status == status:
+            return content
+    return Content(short_digest([(str(file.relative_to(top)), _file_digest(file)) for file in files]), status)
+
+
+def _files(top: Path) -> list[Path]:
     if not top.is_dir():
         return [top]
     # Hidden files are Snakemake's time stamps and unfinished writes.

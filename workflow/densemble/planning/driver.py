@@ -1,178 +1,179 @@
-"""The plan as Snakemake's rules see it. The only module that knows Snakemake."""
+"""The study inside a running Snakemake: its configuration, the guard, and a run's start and end."""
 
+import json
 import os
-import shlex
+import subprocess
 import sys
-import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from snakemake.io import ancient
+from snakemake.dag import DAG
 from snakemake.logging import logger
-from snakemake.settings.types import DeploymentMethod, RerunTrigger
+from snakemake.settings.types import DeploymentMethod
 
 from densemble.digest import PACKAGE, forget_code
 from densemble.errors import InputError
-from densemble.planning.configuration import ROOT, load_study
-from densemble.planning.contents import forget_contents
-from densemble.planning.freshness import NOT_FINISHED, UPSTREAM, out_of_date
-from densemble.planning.gpus import local_gpus
-from densemble.planning.records import Usage, read_records, records_of_last_run
-from densemble.planning.runner import LOCAL_GPUS
-from densemble.planning.slurm import Request, placement, still_queued, time_and_memory
-from densemble.planning.study import Cluster, StudySettings
-from densemble.planning.tasks import Plan, Task, plan_path, task_key
+from densemble.planning.calls import Call, plain
+from densemble.planning.configuration import ROOT, merged_settings, parse_study
+from densemble.planning.contents import short_digest
+from densemble.planning.guard import Guard
+from densemble.planning.hooks import stage_calls
+from densemble.planning.records import Run, Usage, read_records, records_of_last_run, run_path
+from densemble.planning.slurm import job_states
 from densemble.storage.atomic import write_text
 
-# An extra input, newer than any result, by which Snakemake is made to run a job that is out of date.
-_OUT_OF_DATE = Path(".snakemake", "out-of-date")
-_FOLDER = "DENSEMBLE_RESULTS"
+# Names the file of the settings that a run began with.
+_FROZEN = "DENSEMBLE_SETTINGS"
 
 
-class Jobs:
-    """Functions for a rule's input, threads and resources, which find a job by the wildcard `name`."""
-
-    def __init__(self, workflow: Any) -> None:
+class Driver:
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._workflow = workflow
-        self._cluster = Cluster()
-        if workflow.is_main_process:
-            self._plan_afresh()
-        else:
-            # A cluster job parses the Snakefile again. It must not see later edits to the configuration.
-            self.plan = Plan.load(plan_path(Path(os.environ[_FOLDER])))
+        self._is_module = not workflow.modifier.is_main_snakefile()
+        # For users' plug-ins. It comes last, so that a random.py there cannot hide a library.
+        sys.path.append(str(Path.cwd()))
+        with refusing():
+            self._settings, source = self._read(config)
+            self.study = parse_study(self._settings, source)
+        if workflow.is_main_process and not self._is_module:
+            # For the report, which shows the configuration and fills in its first page from it.
+            usage = Usage.of(read_records(self.study.folder).values())
+            workflow.config.clear()
+            workflow.config.update(self.study.model_dump(mode="json"), usage=str(usage))
         conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-        python = "python" if conda else shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
-        # With exec, a signal cannot end the shell, and so the job, before the stage has saved its work.
-        stage = " -m densemble.stages {output:q} --threads {threads} > {log:q} 2>&1"
-        self.command = f"exec {python}{stage}"
+        os.environ["DENSEMBLE_PYTHON"] = "python" if conda else sys.executable
+        # The jobs of a checkout run its own code, also from a conda environment.
+        paths = [str(PACKAGE.parent) if PACKAGE.is_relative_to(ROOT) else "", os.environ.get("PYTHONPATH")]
+        os.environ["DENSEMBLE_PATH"] = os.pathsep.join(filter(None, paths))
 
-    def _plan_afresh(self) -> None:
-        try:
-            self._study = self._load()
-            self.plan = self._study.plan()
-            self._records = read_records(self.plan)
-        except (InputError, OSError) as error:
-            _refuse(str(error))
-        self._cluster = self._study.cluster
-        # For the report, which shows the configuration and fills in its first page from it.
-        shown = self._study.model_dump(mode="json") | {"usage": str(Usage.of(self._records.values()))}
-        self._workflow.config.clear()
-        self._workflow.config.update(shown)
-
-    @cached_property
-    def _stale(self) -> dict[str, str]:
-        """Found when the first job is looked at: Snakemake has no DAG settings while it parses."""
-        if not self._workflow.is_main_process:
-            return {}
-        settings = self._workflow.dag_settings
-        settings.rerun_triggers = {RerunTrigger.MTIME}
-        forced = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
-        if settings.forceall:
-            forced = {task.rule for task in self.plan.tasks.values()}
-        stale = out_of_date(self.plan, self._records, set(map(os.path.relpath, forced)))
-        if stale:
-            write_text(_OUT_OF_DATE, f"{time.time()}\n")
-        changes = Counter((self.plan.tasks[key].rule, reason) for key, reason in stale.items())
-        for (rule, reason), count in changes.items():
-            if reason not in (NOT_FINISHED, UPSTREAM):
-                logger.info(f"Out of date: {rule} ({count}): {reason}")
-        return stale
-
-    def _load(self) -> StudySettings:
-        return load_study(self._workflow.overwrite_configfiles, self._workflow.config_settings.config)
-
-    def _task(self, rule: str, wildcards: Any) -> Task:
-        key = task_key(rule, wildcards.get("name", ""))
-        if key not in self.plan.tasks:
-            raise InputError(f"the configuration has no job {key}")
-        return self.plan.tasks[key]
-
-    def inputs(self, rule: str) -> Callable[[Any], list[str]]:
-        def files(wildcards: Any) -> list[str]:
-            task = self._task(rule, wildcards)
-            # Users' own files are left to the plan: their names may hold what Snakemake takes for wildcards.
-            made = self.plan.needs(task)
-            present = [Path(output).exists() for output in task.outputs]
-            if task.key in self._stale:
-                return [*made, str(_OUT_OF_DATE)] if any(present) else made
-            if not all(present):
-                return made
-            # An input that was removed to save space may be made again for another job, without this one.
-            return [ancient(path) for path in made if Path(path).exists()]
-
-        return files
-
-    def threads(self, rule: str) -> Callable[[Any], int]:
-        return lambda wildcards: self._task(rule, wildcards).cost.threads
-
-    def resources(self, rule: str) -> dict[str, Any]:
-        def request(wildcards: Any, attempt: int) -> Request:
-            return time_and_memory(self._task(rule, wildcards).cost, self._cluster, attempt)
-
-        gpu = any(task.cost.gpu for task in self.plan.tasks.values() if task.rule == rule)
-        return placement(self._cluster, gpu) | {
-            "runtime": lambda wildcards, attempt: request(wildcards, attempt).minutes,
-            "mem_mb": lambda wildcards, attempt: request(wildcards, attempt).memory_mb,
-        }
-
-    def target(self, name: str) -> list[str]:
-        return self.plan.targets[name]
+    def _read(self, config: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+        workflow = self._workflow
+        if self._is_module:
+            return merged_settings([], config)
+        if not workflow.is_main_process:
+            # A cluster job parses the Snakefile again. It must not see later edits to the configuration.
+            return json.loads(Path(os.environ[_FROZEN]).read_bytes()), "the run's configuration"
+        given = [Path(file) for file in workflow.overwrite_configfiles]
+        named = [Path(file) for file in workflow.configfiles if Path(file) not in given]
+        return merged_settings([*named, *given], workflow.config_settings.config)
 
     def start(self) -> None:
-        """Freeze the plan for this run's jobs."""
-        jobs = self._workflow.dag.needrun_jobs()
-        due = [self.plan.maker(str(job.output[0])).key for job in jobs if job.output]
-        if orphans := still_queued(self._records[key] for key in due if key in self._records):
-            _refuse(
-                f"SLURM jobs of an earlier run are still at work on {self.plan.folder}; wait for them, "
+        workflow, folder = self._workflow, self.study.folder
+        if workflow.touch:
+            return
+        with refusing():
+            self._refuse_orphans()
+        executor = workflow.scheduler._executor
+        slurm_name = getattr(executor, "run_uuid", None)
+        if slurm_name:
+            from densemble.planning.executor import make_patient
+
+            make_patient(executor)
+        calls = {job: call for job, call in stage_calls(workflow.dag).items() if call.folder == str(folder)}
+        due = [call.key for job, call in calls.items() if workflow.dag.needrun(job)]
+        Run([call.key for call in calls.values()], due, slurm_name).save(folder)
+        if not self._is_module:
+            settings = plain(self._settings)
+            frozen = Path(".snakemake", "densemble", f"settings-{short_digest(settings)}.json")
+            write_text(frozen, json.dumps(settings))
+            os.environ[_FROZEN] = str(frozen.absolute())
+
+    def _refuse_orphans(self) -> None:
+        folder = self.study.folder
+        try:
+            name = Run.load(folder).slurm_name
+        except (InputError, OSError):
+            return
+        if name and (orphans := job_states(name)):
+            raise InputError(
+                f"SLURM jobs of an earlier run are still queued or at work on {folder}; wait for them, "
                 f"which keeps their results, or end them with: scancel {' '.join(orphans)}"
             )
-        replace(self.plan, due=due).save(plan_path(Path(self.plan.folder)))
-        os.environ[_FOLDER] = self.plan.folder
-        if PACKAGE.is_relative_to(ROOT):
-            # The jobs of a checkout run its own code, also from a conda environment.
-            paths = [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        os.environ.pop(LOCAL_GPUS, None)
-        if self._workflow.local_exec:
-            gpus = local_gpus() if self._study.gpus else []
-            os.environ[LOCAL_GPUS] = " ".join(gpus)
-            if gpus:
-                self._workflow.register_resource("gpu", len(gpus))
 
     def finish(self) -> None:
         """Say what the results cost, what their jobs warned of, and whether edits have overtaken them."""
-        records = read_records(self.plan)
-        logger.info(f"Results are in {self.plan.folder}/. {Usage.of(records.values())}")
-        for key, record in records.items():
-            for warning in record.warnings:
-                logger.warning(f"densemble: {key}: warning: {warning}")
-        forget_contents()
-        forget_code()
-        try:
-            overtaken = self._load().plan()
-        except (InputError, OSError) as error:
-            logger.warning(f"The configuration was edited during the run, and is now refused: {error}")
+        if self._workflow.touch:
             return
-        ran = records_of_last_run(self.plan)
-        for key, reason in out_of_date(overtaken, read_records(overtaken)).items():
-            if (key in ran or key not in self._stale) and reason not in (NOT_FINISHED, UPSTREAM):
-                logger.warning(f"Already out of date, by an edit during the run: {key}: {reason}")
+        folder = self.study.folder
+        logger.info(f"Results are in {folder}/. {Usage.of(read_records(folder).values())}")
+        self._repeat_warnings()
+        try:
+            edited = not self._is_module and self._read({})[0] != self._settings
+        except (InputError, OSError):
+            edited = True
+        if edited:
+            logger.warning(
+                "The configuration was edited during the run, which kept to the old one; run again."
+            )
+        forget_code()
+        calls = stage_calls(self._workflow.dag).values()
+        guard, ran = Guard(calls), records_of_last_run(folder)
+        for call in calls:
+            if call.key in ran and (fault := next(guard.faults(call), None)):
+                logger.warning(f"Already out of date, by an edit during the run: {call.key}: {fault}")
+        guard.save_digests()
 
     def fail(self) -> None:
-        """End with each failed job's own message, which is otherwise only in its log."""
-        records = records_of_last_run(self.plan)
+        """Tabulate what did succeed, and end with each failed job's message from its log."""
+        if not run_path(self.study.folder).exists():
+            return
+        records = records_of_last_run(self.study.folder)
         failed = {key: record for key, record in records.items() if record.state == "failed"}
+        for job, call in stage_calls(self._workflow.dag).items():
+            if call.partial and call.key not in failed:
+                self._make_without_failed_inputs(job, call)
+        self._repeat_warnings()
         for key, record in failed.items():
             logger.error(f"densemble: {key}: {record.error}")
         if any(record.exit_code == InputError.exit_code for record in failed.values()):
             sys.exit(InputError.exit_code)
 
+    def _make_without_failed_inputs(self, job: Any, call: Call) -> None:
+        """Snakemake runs no job with a failed input. The guard has this one done again later."""
+        dag = self._workflow.dag
+        # An unfinished job's output may still lie there, from older settings.
+        lost = [
+            str(file)
+            for maker, files in dag.dependencies[job].items()
+            if _unfinished(dag, maker)
+            for file in files
+        ]
+        failed = [path for path in call.inputs if path in lost or not Path(path).exists()]
+        inputs = [path for path in call.inputs if path not in failed]
+        if not (lost and inputs):
+            return
+        fields = asdict(replace(call, inputs=inputs, context=call.context | {"failed": failed}))
+        command = [sys.executable, "-P", "-m", "densemble.stages", "--rule", fields.pop("rule")]
+        settings = fields.pop("settings")
+        log = Path(job.log[0])
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("w") as file:
+            environment = os.environ | {"PYTHONPATH": os.environ["DENSEMBLE_PATH"]}
+            text = ascii((fields, settings))
+            subprocess.run(
+                command, input=text, text=True, stdout=file, stderr=file, env=environment, check=False
+            )
 
-def _refuse(message: str) -> NoReturn:
-    print(f"densemble: {message}", file=sys.stderr)
-    sys.exit(InputError.exit_code)
+    def _repeat_warnings(self) -> None:
+        dag, records = self._workflow.dag, read_records(self.study.folder)
+        for job, call in stage_calls(dag).items():
+            if call.key in records and (call.partial or not _unfinished(dag, job)):
+                for warning in records[call.key].warnings:
+                    logger.warning(f"densemble: {call.key}: warning: {warning}")
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """End Snakemake on a user's mistake, with its message and no traceback."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        print(f"densemble: {error}", file=sys.stderr)
+        sys.exit(InputError.exit_code)
+
+
+def _unfinished(dag: DAG, job: Any) -> bool:
+    return dag.needrun(job) and not dag.finished(job)

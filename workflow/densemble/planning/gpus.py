@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from densemble.locks import file_lock
 
 
 def local_gpus() -> list[str]:
@@ -27,11 +27,8 @@ def local_gpus() -> list[str]:
 def claim_gpu(gpus: Sequence[str], locks: Path) -> Iterator[str]:
     """Hold a GPU that no other job holds. The system frees the lock, however the job ends."""
     for gpu in cycle(gpus):
-        try:
-            held = FileLock(locks / f"gpu-{gpus.index(gpu)}.lock").acquire(blocking=False)
-        except Timeout:
-            time.sleep(0.1)
-            continue
-        with held:
-            yield gpu
-        return
+        with file_lock(locks / f"gpu-{gpus.index(gpu)}.lock", wait=False) as free:
+            if free:
+                yield gpu
+                return
+        time.sleep(0.1)

@@ -1,18 +1,18 @@
-"""What each job records beside the results: what it ran with, how it ended, and what it cost."""
+"""What a run and each of its jobs record beside the results: what ran, how it ended, and what it cost."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from densemble.planning.contents import Content, short_digest
-from densemble.planning.tasks import Plan, plan_path
+from densemble.errors import InputError
+from densemble.planning.contents import Content
 from densemble.storage.atomic import write_text
 from densemble.storage.formats import Format
 
-RECORDS = Format("job records", 1)
+RECORDS = Format("job records", 2)
+RUNS = Format("plans", 2)
 HEARTBEAT_SECONDS = 30
 
 
@@ -33,52 +33,77 @@ class Attempt:
 class Record:
     """A job that was killed outright stays "running", with its cost up to its last heartbeat."""
 
-    code: str
-    settings: dict[str, Any]
-    inputs: list[Content]
+    call: dict[str, Any] = field(default_factory=dict)
+    recipe: str = ""
+    inputs: dict[str, Content] = field(default_factory=dict)
+    outputs: dict[str, Content] = field(default_factory=dict)
     attempts: list[Attempt] = field(default_factory=list)
     state: Literal["running", "done", "failed"] = "running"
     error: str = ""
     exit_code: int = 0
     warnings: list[str] = field(default_factory=list)
-    origins: dict[str, str] = field(default_factory=dict)
-    """For each other job's output that was read, that job's `work`. It still tells once the file is gone."""
 
     def save(self, path: Path) -> None:
-        write_text(path, json.dumps(RECORDS.stamp(asdict(self))))
+        write_text(path, json.dumps(RECORDS.stamp(vars(self)), default=vars))
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
+        """None for a record that is missing or damaged: its job runs again and writes it anew."""
         try:
             saved = RECORDS.read(path)
-        except FileNotFoundError:
+        except (FileNotFoundError, InputError):
             return None
-        saved["inputs"] = [Content(*content) for content in saved["inputs"]]
+        if saved["format_version"] == 1:
+            saved |= {"inputs": {}, "outputs": {}}
+        for side in ("inputs", "outputs"):
+            saved[side] = {name: Content(*content) for name, content in saved[side].items()}
         saved["attempts"] = [Attempt(**attempt) for attempt in saved["attempts"]]
         return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved})
 
-    @cached_property
-    def work(self) -> str:
-        """A digest of all that decides the job's result."""
-        return short_digest([self.code, self.settings, [content.digest for content in self.inputs]])
+
+def record_path(folder: Path | str, key: str) -> Path:
+    return Path(folder, "jobs", f"{key}.json")
 
 
-def record_path(plan: Plan, key: str) -> Path:
-    return Path(plan.folder, "jobs", f"{key}.json")
+def read_records(folder: Path) -> dict[str, Record]:
+    """Of every job that has ever started there, by its key."""
+    jobs = folder / "jobs"
+    paths = {str(path.relative_to(jobs).with_suffix("")): path for path in sorted(jobs.rglob("[!.]*.json"))}
+    return {key: record for key, path in paths.items() if (record := Record.load(path))}
 
 
-def read_records(plan: Plan) -> dict[str, Record]:
-    """The records of those of the plan's jobs that have ever started."""
-    return {key: record for key in plan.tasks if (record := Record.load(record_path(plan, key)))}
+@dataclass(frozen=True)
+class Run:
+    """The jobs of the run that was started last, for `densemble status`."""
+
+    jobs: list[str]
+    due: list[str]
+    """Those that it set out to do."""
+    slurm_name: str | None = None
+    """The job name under which it submits them."""
+
+    def save(self, folder: Path) -> None:
+        write_text(run_path(folder), json.dumps(RUNS.stamp(asdict(self))))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        saved = RUNS.read(run_path(folder))
+        if saved["format_version"] == 1:
+            return cls(list(saved["tasks"]), saved["due"])
+        return cls(saved["jobs"], saved["due"], saved["slurm_name"])
 
 
-def records_of_last_run(plan: Plan) -> dict[str, Record]:
-    """Those written since the plan was saved, by the file server's clock: the nodes' own may differ."""
-    saved = plan_path(Path(plan.folder)).stat().st_mtime_ns
+def run_path(folder: Path) -> Path:
+    return folder / "jobs" / "plan.json"
+
+
+def records_of_last_run(folder: Path) -> dict[str, Record]:
+    """Those written since it began, by the file server's clock: the nodes' own may differ."""
+    began = run_path(folder).stat().st_mtime_ns
     return {
         key: record
-        for key, record in read_records(plan).items()
-        if record_path(plan, key).stat().st_mtime_ns >= saved
+        for key, record in read_records(folder).items()
+        if record_path(folder, key).stat().st_mtime_ns >= began
     }
 
 

@@ -1,25 +1,23 @@
-"""Run one job of a saved plan, and record what it ran with."""
+"""Run one job's stage, and record what it ran with."""
 
-import importlib
 import logging
 import os
 import platform
 import resource
-import shutil
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from glob import escape
+from dataclasses import asdict
 from pathlib import Path
 
-from densemble.digest import code_digest
 from densemble.errors import DensembleError
+from densemble.planning.calls import Call, plain
 from densemble.planning.contents import content_of
 from densemble.planning.gpus import claim_gpu
 from densemble.planning.records import HEARTBEAT_SECONDS, Attempt, Record, record_path
-from densemble.planning.tasks import Plan, Task
+from densemble.storage.atomic import remove_leftovers
 
 # Set by the driver of a local run to the GPUs that its jobs share. A cluster hands out its own.
 LOCAL_GPUS = "DENSEMBLE_LOCAL_GPUS"
@@ -28,18 +26,19 @@ _RSS_UNITS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 _log = logging.getLogger(__name__)
 
 
-def run_task(plan: Plan, task: Task, threads: int) -> None:
+def run_call(call: Call, threads: int) -> None:
     # Before the stage is imported: torch, numba, Arrow and BLAS each start a thread per core of the node.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(threads)))
-    _remove_leftovers(plan, task)
+    for path in (*map(Path, call.outputs), record_path(call.folder, call.key)):
+        remove_leftovers(path)
     with ExitStack() as stack:
-        gpu = task.cost.gpu and _find_gpu(stack)
-        stack.enter_context(_recorded(plan, task, threads, gpu))
-        stage = importlib.import_module(task.stage)
-        fields = task.settings | task.context
-        if "device" in stage.Job.model_fields:
-            fields["device"] = "cuda" if gpu else "cpu"
-        stage.run(stage.Job.parse(fields, task.key))
+        gpu = call.gpu and _find_gpu(stack)
+        record = stack.enter_context(_recorded(call, threads, gpu))
+        job, read = call.job("cuda" if gpu else "cpu"), list(call.inputs)
+        plain([getattr(job, name) for name in call.settings], read)
+        record.inputs = {path: content_of(path) for path in dict.fromkeys(read)}
+        call.module().run(job)
+        record.outputs = {path: content_of(path) for path in call.outputs}
 
 
 def _find_gpu(stack: ExitStack) -> bool:
@@ -48,14 +47,6 @@ def _find_gpu(stack: ExitStack) -> bool:
     if gpus := os.environ[LOCAL_GPUS].split():
         os.environ["CUDA_VISIBLE_DEVICES"] = stack.enter_context(claim_gpu(gpus, Path(".snakemake")))
     return bool(gpus)
-
-
-def _remove_leftovers(plan: Plan, task: Task) -> None:
-    """A writer that was killed outright leaves its unfinished file under a hidden name."""
-    side_files = [value for value in task.context.values() if isinstance(value, str)]
-    for output in [*map(Path, [*task.outputs, *side_files]), record_path(plan, task.key)]:
-        for partial in output.parent.glob(f".partial-????????-{escape(output.name)}"):
-            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
 class _Warnings(logging.Handler):
@@ -70,20 +61,16 @@ class _Warnings(logging.Handler):
 
 
 @contextmanager
-def _recorded(plan: Plan, task: Task, threads: int, gpu: bool) -> Iterator[None]:
-    path = record_path(plan, task.key)
-    record = Record(code_digest(task.stage), task.settings, [content_of(file) for file in task.inputs])
-    for output in plan.needs(task):
-        if origin := Record.load(record_path(plan, plan.maker(output).key)):
-            record.origins[output] = origin.work
-    if (earlier := Record.load(path)) and earlier.state != "done" and earlier.work == record.work:
+def _recorded(call: Call, threads: int, gpu: bool) -> Iterator[Record]:
+    path = record_path(call.folder, call.key)
+    earlier = Record.load(path) or Record()
+    record = Record(asdict(call), call.recipe())
+    if earlier.recipe == record.recipe:
         record.attempts = earlier.attempts
     device = os.environ.get("CUDA_VISIBLE_DEVICES", "") if gpu else None
     attempt = Attempt(time.time(), platform.node(), os.environ.get("SLURM_JOB_ID"), threads, device)
     record.attempts.append(attempt)
-    _log.info(
-        "%s starts on %s (code %s, threads %d, GPU %s)", task.key, attempt.host, record.code, threads, device
-    )
+    _log.info("%s starts on %s (threads %d, GPU %s)", call.key, attempt.host, threads, device)
 
     def save() -> None:
         attempt.seconds, attempt.cpu_seconds = time.time() - attempt.started, sum(os.times()[:4])
@@ -101,7 +88,7 @@ def _recorded(plan: Plan, task: Task, threads: int, gpu: bool) -> Iterator[None]
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
     try:
-        yield
+        yield record
         record.state = "done"
     except BaseException as error:
         record.state, record.error = "failed", describe(error)
@@ -111,7 +98,7 @@ def _recorded(plan: Plan, task: Task, threads: int, gpu: bool) -> Iterator[None]
         ended.set()
         heart.join()
         save()
-    _log.info("%s is done after %.1f s", task.key, attempt.seconds)
+    _log.info("%s is done after %.1f s", call.key, attempt.seconds)
 
 
 def describe(error: BaseException) -> str:

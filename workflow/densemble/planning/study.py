@@ -1,4 +1,4 @@
-"""The settings that every study has, and what a study must provide."""
+"""The settings that every study has."""
 
 import re
 import unicodedata
@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, StringConstraints
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, StringConstraints
 
-from densemble.planning.tasks import Plan
 from densemble.settings import Settings
 
 
@@ -36,6 +35,7 @@ Name = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_safe_na
 ExistingPath = Annotated[Path, AfterValidator(_existing)]
 ExistingFile = Annotated[ExistingPath, AfterValidator(_not_a_folder)]
 _SlurmName = Annotated[str, Field(coerce_numbers_to_str=True), StringConstraints(pattern=r"^[\w.,@+-]+$")]
+_Words = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
 
 
 class Cluster(Settings):
@@ -46,6 +46,12 @@ class Cluster(Settings):
     gpu_partition: _SlurmName | None = None
     gpu_model: _SlurmName | None = None
     gres: bool = False
+    qos: _SlurmName | None = None
+    gpu_qos: _SlurmName | None = None
+    constraint: _Words | None = None
+    gpu_constraint: _Words | None = None
+    extra: _Words | None = None
+    """Further options of sbatch, as typed in a shell."""
     time_factor: PositiveFloat = 1
     max_minutes: PositiveInt = 1440
 
@@ -63,8 +69,20 @@ class StudySettings(Settings):
     def folder(self) -> Path:
         return Path("results", self.name)
 
-    def plan(self) -> Plan:
-        raise NotImplementedError
+
+class TrainingStudy(StudySettings):
+    """A study that trains members."""
+
+    training_threads: PositiveInt = 1
+    checkpoint_seconds: NonNegativeFloat = 60
+
+    def training_context(self) -> dict[str, object]:
+        """The fields of the training stage that retrain nothing when they change."""
+        return {
+            "results": self.folder,
+            "threads": self.training_threads,
+            "checkpoint_seconds": self.checkpoint_seconds,
+        }
 
 
 def file_name(label: str) -> str:

@@ -85,6 +85,17 @@ def plot_calibration(
             right.legend(loc="upper left")
 
 
+def plot_ensemble_sizes(path: Path, spectra: Mapping[str, Mapping[str, np.ndarray]]) -> None:
+    """`spectra` has the columns of `merit_by_size`."""
+    with _panel_per_spectrum(path, list(spectra), "Members", "Analytic figure of merit") as panels:
+        for panel, curve in zip(panels, spectra.values(), strict=True):
+            members, fom, spread = curve["members"], curve["fom_analytic"], curve["fom_spread"]
+            panel.plot(members, fom, "-o", ms=2.5, lw=1.2, label="Exact likelihood, mean of random ensembles")
+            panel.fill_between(members, fom - spread, fom + spread, alpha=0.25, lw=0, label="Their spread")
+            panel.locator_params("x", integer=True)
+            panel.ticklabel_format(axis="y", useOffset=False)
+
+
 @contextmanager
 def _panel_per_spectrum(path: Path, names: list[str], x_label: str, y_label: str) -> Iterator[list[Any]]:
     columns = min(len(names), 3)

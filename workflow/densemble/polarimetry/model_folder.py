@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
-from safetensors.numpy import save
 
+from densemble.ensemble.stored import DESCRIPTION_FILE, WEIGHTS_FILE, write_networks
 from densemble.errors import InputError
 from densemble.polarimetry.member_settings import MemberSettings
 from densemble.polarimetry.thresholds import Thresholds
@@ -21,8 +20,6 @@ FEATURE_VERSION = 1
 """Raise this when a change to the networks or their inputs would make stored weights answer differently."""
 MODEL = Format("models", 1)
 BUNDLED = Path(__file__).with_name("bundled")
-DESCRIPTION_FILE = "model.json"
-WEIGHTS_FILE = "weights.safetensors"
 
 
 class Member(Settings):
@@ -63,14 +60,7 @@ def open_model_folder(folder: Path | str | None = None) -> ModelFolder:
 
 def write_model(folder: Path, description: Description, states: Sequence[Mapping[str, Any]]) -> None:
     """Fill a folder that the caller is making atomically. `states` are the members' state dictionaries."""
-    weights = {
-        f"{index}.{key}": np.array(tensor.numpy(force=True), order="C")
-        for index, state in enumerate(states)
-        for key, tensor in state.items()
-    }
-    (folder / WEIGHTS_FILE).write_bytes(save(weights))
-    stamp = MODEL.stamp({"description": description.model_dump(mode="json")})
-    (folder / DESCRIPTION_FILE).write_text(json.dumps(stamp, indent=2) + "\n", encoding="utf-8")
+    write_networks(folder, MODEL, description, states)
 
 
 def _read_description(folder: Path) -> Description:

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field
 
-from densemble.ensemble.history import HISTORY
+from densemble.ensemble.history import read_history
 from densemble.plots.study import LambdaScans, plot_angles, plot_calibration, plot_lambdas, plot_modulation
 from densemble.plots.tracks import TRUE, plot_tracks
 from densemble.plots.training import plot_training
@@ -16,22 +15,19 @@ from densemble.polarimetry.merit.diagnostics import angle_densities, modulation_
 from densemble.polarimetry.merit.ensemble_settings import MOMENTS
 from densemble.polarimetry.merit.figure_settings import Figures
 from densemble.polarimetry.merit.method_settings import BASELINES, baseline
-from densemble.polarimetry.merit.pools import SpectrumPools, pool_chunks
+from densemble.polarimetry.merit.pools import Spectra, SpectrumPools, pool_chunks
 from densemble.polarimetry.merit.tuned import TUNED, TunedMethod, read_tuned
-from densemble.settings import Settings
 from densemble.storage.parquet import Columns, read_columns, read_stamp
+from densemble.storage.shards import shard_files
 from densemble.tracks.batch import concatenate
 from densemble.tracks.gas_cell import in_gas
 from densemble.tracks.parquet import read_block
 
 
-class Spectrum(SpectrumPools):
-    tracks: Path
-
-
-class Job(Settings):
-    spectra: list[Spectrum] = Field(min_length=1)
-    histories: dict[str, Path]
+class Job(Spectra):
+    shards: list[Path]
+    """For each spectrum, the first of its polarized pool."""
+    members: list[Path]
     figures: Figures = Figures()
     tracks: Path
     lambdas: Path
@@ -42,16 +38,16 @@ class Job(Settings):
 
 
 def run(job: Job) -> None:
-    ensembles = _ensembles_by_size(job.spectra[0])
+    ensembles = _ensembles_by_size(job.spectra()[0])
     _draw_tracks(job, ensembles)
-    plot_lambdas(job.lambdas, {spectrum.name: _lambda_scans(spectrum) for spectrum in job.spectra})
+    plot_lambdas(job.lambdas, {spectrum.name: _lambda_scans(spectrum) for spectrum in job.spectra()})
     _draw_angles(job, ensembles)
     _draw_modulation(job, ensembles)
     _draw_calibration(job, ensembles)
-    plot_training(job.training, {name: read_columns(path, HISTORY) for name, path in job.histories.items()})
+    plot_training(job.training, {member.name: read_history(member) for member in job.members})
 
 
-def _ensembles_by_size(spectrum: Spectrum) -> list[str]:
+def _ensembles_by_size(spectrum: SpectrumPools) -> list[str]:
     """Those that predict an uncertainty, the largest first."""
     members, columns = read_stamp(spectrum.polarized)["ensembles"], next(pool_chunks(spectrum.polarized))
     return sorted(
@@ -74,7 +70,7 @@ def _untuned_methods(ensembles: Sequence[str]) -> list[TunedMethod]:
 
 
 def _test_chunks(job: Job) -> Iterator[Columns]:
-    for spectrum in job.spectra:
+    for spectrum in job.spectra():
         yield from pool_chunks(spectrum.polarized)
         yield from pool_chunks(spectrum.unpolarized)
 
@@ -82,8 +78,8 @@ def _test_chunks(job: Job) -> Iterator[Columns]:
 def _draw_tracks(job: Job, ensembles: Sequence[str]) -> None:
     """The first tracks of each spectrum that have a direction and began in the gas."""
     methods, parts, directions, titles = _untuned_methods(ensembles)[::2], [], [], []
-    for spectrum in job.spectra:
-        tracks, pool = read_block(spectrum.tracks, 0), next(pool_chunks(spectrum.polarized))
+    for spectrum, shard in zip(job.spectra(), shard_files(job.shards, "polarized"), strict=True):
+        tracks, pool = read_block(shard, 0), next(pool_chunks(spectrum.polarized))
         truth, usable = tracks.events, methods[0].usable(pool)[: len(tracks)]
         chosen = np.flatnonzero(usable & in_gas(truth["true_z"]))[: job.figures.tracks]
         parts.append(tracks.take(chosen))
@@ -97,7 +93,7 @@ def _draw_tracks(job: Job, ensembles: Sequence[str]) -> None:
     plot_tracks(job.tracks, concatenate(parts), directions, titles)
 
 
-def _lambda_scans(spectrum: Spectrum) -> LambdaScans:
+def _lambda_scans(spectrum: SpectrumPools) -> LambdaScans:
     methods, tried = read_tuned(spectrum.tuned), read_columns(spectrum.tuned, TUNED)
     rows = {method.name: tried["method"] == method.name for method in methods}
     levels = [methods[baseline(methods, weighting)] for weighting in BASELINES.values()]
@@ -118,7 +114,7 @@ def _draw_angles(job: Job, ensembles: Sequence[str]) -> None:
         np.linspace(-np.pi / 2, np.pi / 2, job.figures.angle_bins + 1),
     )
     spectra = {}
-    for spectrum in job.spectra:
+    for spectrum in job.spectra():
         densities = angle_densities(methods, pool_chunks(spectrum.polarized), edges)
         named = {method.name: density for method, density in zip(methods, densities, strict=True)}
         spectra[spectrum.name] = (math.radians(spectrum.angle_deg), named)

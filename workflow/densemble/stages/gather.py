@@ -1,68 +1,43 @@
 """Choose each ensemble's members, and gather their predictions for one spectrum's pools."""
 
 from pathlib import Path
-from typing import Self
 
-from pydantic import Field, model_validator
-
-from densemble.ensemble.selection import best_members, kept_validation_error, random_members
+from densemble.ensemble.selection import choose_members
 from densemble.errors import InputError
 from densemble.polarimetry.member_settings import Loss
 from densemble.polarimetry.merit.ensemble_settings import MOMENTS, Ensemble
-from densemble.polarimetry.merit.gather import gather_shard
-from densemble.polarimetry.merit.pools import POOL
+from densemble.polarimetry.merit.gather import gather_pool
+from densemble.polarimetry.merit.pools import POOL, POOLS, prediction_files
 from densemble.settings import Settings
 from densemble.storage.parquet import table_writer
-
-
-class Member(Settings):
-    name: str
-    loss: Loss
-    history: Path
-
-
-class Pool(Settings):
-    events: list[Path] = Field(min_length=1)
-    predictions: dict[str, list[Path]]
-    """For each member, a file for each of `events`."""
-    output: Path
+from densemble.storage.shards import part_file
 
 
 class Job(Settings):
     seed: int
     ensembles: list[Ensemble]
-    members: list[Member]
-    pools: list[Pool]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        for ensemble in self.ensembles:
-            ensemble.check_members([member.loss for member in self.members])
-        for pool in self.pools:
-            if any(len(pool.predictions.get(member.name, ())) != len(pool.events) for member in self.members):
-                raise ValueError("every member needs one file of predictions for each file of events")
-        return self
+    losses: dict[str, Loss]
+    """By the member's name."""
+    members: list[Path]
+    moments: Path
+    predictions: list[Path]
+    pools: Path
 
 
 def run(job: Job) -> None:
-    chosen = {ensemble.name: _choose(ensemble, job) for ensemble in job.ensembles}
+    chosen = {}
+    for ensemble in job.ensembles:
+        eligible = [member for member in job.members if job.losses[member.name] in ensemble.losses]
+        chosen[ensemble.name] = choose_members(ensemble, eligible, job.seed)
     units = {"true_phi": "rad", "true_energy": "keV"} | {
         f"{source}_{field}": "rad" for source in (MOMENTS, *chosen) for field in ("phi", "phi_posterior")
     }
-    for pool in job.pools:
-        with table_writer(pool.output, POOL, {"seed": job.seed, "ensembles": chosen}, units) as append:
-            rows = 0
-            for shard, events in enumerate(pool.events):
-                predictions = {member: files[shard] for member, files in pool.predictions.items()}
-                for columns in gather_shard(events, predictions, chosen):
-                    append(columns)
-                    rows += len(columns["true_phi"])
+    provenance = {"seed": job.seed, "ensembles": chosen}
+    for pool in POOLS:
+        events, rows = part_file(job.moments, pool), 0
+        with table_writer(part_file(job.pools, pool), POOL, provenance, units) as append:
+            for columns in gather_pool(events, prediction_files(job.predictions, pool), chosen):
+                append(columns)
+                rows += len(columns["true_phi"])
             if not rows:
-                raise InputError(f"{pool.events[0]}: the pool has no events; give it some tracks")
-
-
-def _choose(ensemble: Ensemble, job: Job) -> list[str]:
-    eligible = {member.name: member.history for member in job.members if member.loss in ensemble.losses}
-    if ensemble.choice == "random":
-        return random_members(eligible, ensemble.size, job.seed)
-    return best_members({name: kept_validation_error(path) for name, path in eligible.items()}, ensemble.size)
+                raise InputError(f"{events}: the pool has no events; give it some tracks")

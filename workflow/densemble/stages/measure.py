@@ -1,6 +1,7 @@
 """Measure one observation, as `densemble polarization --json --page` does."""
 
 import json
+import logging
 from pathlib import Path
 
 from densemble.plots.page import write_page
@@ -21,7 +22,8 @@ class Job(Settings):
 
 def run(job: Job) -> None:
     measurement = measure_polarization(job.files, job.analysis)
+    result = measurement.as_dict()
+    for warning in result["warnings"]:
+        logging.getLogger(__name__).warning(warning)
     write_page(measurement, job.page, job.title)
-    write_text(
-        job.result, json.dumps(MEASUREMENTS.stamp(measurement.as_dict()), indent=2, allow_nan=False) + "\n"
-    )
+    write_text(job.result, json.dumps(MEASUREMENTS.stamp(result), indent=2, allow_nan=False) + "\n")

@@ -1,22 +1,18 @@
-"""Run the moment analysis on some track files."""
+"""Run the moment analysis on a spectrum's pools."""
 
 from pathlib import Path
 
 from densemble.polarimetry.event_stream import write_events
+from densemble.polarimetry.merit.pools import POOLS, TrackPools
 from densemble.polarimetry.thresholds import Thresholds
-from densemble.settings import Settings
+from densemble.storage.shards import part_file
 
 
-class File(Settings):
-    tracks: list[Path]
-    output: Path
-
-
-class Job(Settings):
-    files: list[File]
+class Job(TrackPools):
     thresholds: Thresholds = Thresholds()
+    moments: Path
 
 
 def run(job: Job) -> None:
-    for file in job.files:
-        write_events(file.tracks, file.output, None, job.thresholds)
+    for pool in POOLS:
+        write_events(job.tracks(pool), part_file(job.moments, pool), None, job.thresholds)

@@ -1,4 +1,4 @@
-"""Simulate shards of tracks."""
+"""Simulate one shard of each of some pools."""
 
 from pathlib import Path
 
@@ -6,25 +6,25 @@ from pydantic import Field
 
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_seed
+from densemble.storage.shards import part_file
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.to_file import simulate_file
 
 
-class Shard(Settings):
-    name: str  # with the seed, this decides the random stream
+class Pool(Settings):
     source: Source
     events: int = Field(ge=0)
-    output: Path
 
 
 class Job(Settings):
     seed: int
     detector: Detector
-    shards: list[Shard]
+    pools: dict[str, Pool]
+    shard: Path
+    """A folder. With the seed, its name and the pool's decide the random stream."""
 
 
 def run(job: Job) -> None:
-    for shard in job.shards:
-        simulate_file(
-            shard.output, shard.source, job.detector, shard.events, named_seed(job.seed, shard.name)
-        )
+    for name, pool in job.pools.items():
+        seed = named_seed(job.seed, f"{job.shard.name}/{name}")
+        simulate_file(part_file(job.shard, name), pool.source, job.detector, pool.events, seed)

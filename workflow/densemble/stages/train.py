@@ -1,66 +1,122 @@
-"""Train one member, and store it as a model of its own."""
+"""Train one member of either study, unless the same code, settings and data have trained it before."""
 
+import importlib
+import logging
+from functools import cache
 from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import NonNegativeFloat, PositiveInt
 
 from densemble.digest import code_digest
-from densemble.ensemble.checkpoints import Checkpoint, stamp_of_run
-from densemble.ensemble.devices import DeviceName, choose_device
 from densemble.ensemble.history import write_history
-from densemble.ensemble.supervision import Supervision
-from densemble.polarimetry.member_settings import MemberSettings
-from densemble.polarimetry.member_training import LabelledTracks, train_member
-from densemble.polarimetry.model_folder import Description, Member, write_model
-from densemble.polarimetry.thresholds import Thresholds
+from densemble.ensemble.vault import Vault, copy_member
+from densemble.errors import InputError
+from densemble.parallel import ordered_map
+from densemble.planning.contents import content_of, short_digest
 from densemble.settings import Settings
-from densemble.statistics.seeds import named_seed
-from densemble.storage.atomic import atomic_folder
-from densemble.storage.parquet import read_stamp
+from densemble.storage.atomic import remove_leftovers
+from densemble.storage.shards import data_digest, shard_files
+
+log = logging.getLogger(__name__)
 
 
 class Job(Settings):
+    trainer: str
+    """A module with a function `train`, from an `Assignment` to a `FinishedMember`."""
     name: str
     seed: int
-    member: MemberSettings
-    thresholds: Thresholds = Thresholds()
+    recipe: dict[str, Any]
     training: list[Path]
     validation: list[Path]
-    device: DeviceName = "auto"
+    start_from: Path | None = None
+    plugins: tuple[Path, ...] = ()
+    """The files of the user's own code that training runs."""
+    member: Path
+    results: Path
+    """Its folders trained/, checkpoints/ and progress/ outlast a rerun."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: PositiveInt = 1
-    output: Path
-    checkpoint: Path
     checkpoint_seconds: NonNegativeFloat = 60
-    progress: Path
+
+    @property
+    def vault(self) -> Vault:
+        return Vault(self.results / "trained" / self.name)
 
 
 def run(job: Job) -> None:
-    device = choose_device(job.device)
-    training = LabelledTracks.of(job.training, job.thresholds)
-    validation = LabelledTracks.of(job.validation, job.thresholds)
-    code = code_digest(__name__)
-    recipe = code + job.model_dump_json(include={"name", "seed", "member", "thresholds"})
-    checkpoint = Checkpoint(
-        job.checkpoint, stamp_of_run(recipe, job.training, job.validation), job.checkpoint_seconds
-    )
-    supervision = Supervision(job.name, checkpoint, job.progress)
-    seed = named_seed(job.seed, "member", job.name)
-    network, trained = train_member(job.member, training, validation, seed, device, job.threads, supervision)
+    digest = _digest(job)
+    kept = job.vault.folder / digest
+    if not (seal := job.vault.find(digest)):
+        _train(job, digest)
+    elif seal.accepted:
+        log.warning("its weights were accepted by --touch; to train it, remove %s and %s", job.member, kept)
+    else:
+        log.info("%s was trained before; its weights are in %s", job.name, kept)
+    copy_member(kept, job.member)
 
-    provenance = {
-        "code": code,
-        "training_tracks": sum(training.sizes),
-        "simulation": read_stamp(job.training[0]).get("simulation"),
-    }
-    member = Member(
-        name=job.name,
-        seed=job.seed,
-        settings=job.member,
-        validation_loss=trained.best["validation_loss"],
-        validation_error=trained.best["validation_error"],
-        provenance=provenance,
+
+def keep(job: Job, as_current: bool) -> None:
+    """Save the member that Snakemake is about to delete or, `as_current`, to mark as up to date."""
+    try:
+        accepted_as = _digest(job) if as_current else None
+    except (InputError, OSError):
+        # Its training data are gone or damaged, so what it would stand for is not known.
+        accepted_as = None
+    job.vault.keep(job.member, accepted_as)
+
+
+def _digest(job: Job) -> str:
+    code = [code_digest(job.trainer), *(content_of(path).digest for path in job.plugins)]
+    data = [_data(job.training, "training"), _data(job.validation, "validation")]
+    start = job.start_from and content_of(job.start_from).digest
+    return short_digest([code, job.name, job.seed, job.recipe, data, start])
+
+
+def _data(shards: list[Path], part: str) -> list[str]:
+    """JSON files beside the data, such as the labels' prior, belong to them."""
+    beside = [file for shard in shards for file in sorted(shard.glob("*.json"))]
+    return [
+        *ordered_map(_data_digest, shard_files(shards, part)),
+        *(content_of(file).digest for file in beside),
+    ]
+
+
+def _data_digest(path: Path) -> str:
+    return _digest_of_version(path, path.stat().st_ctime_ns)
+
+
+@cache
+def _digest_of_version(path: Path, changed: int) -> str:
+    """--touch asks once for each member."""
+    return data_digest(path)
+
+
+def _train(job: Job, digest: str) -> None:
+    # Here, so that finding a finished member needs neither torch nor a GPU.
+    from densemble.ensemble.assignment import Assignment
+    from densemble.ensemble.checkpoints import Checkpoint
+    from densemble.ensemble.devices import choose_device
+    from densemble.ensemble.supervision import Supervision
+
+    checkpoint = job.results / "checkpoints" / f"{job.name}.safetensors"
+    progress = job.results / "progress" / f"{job.name}.json"
+    for path in (checkpoint, progress, job.vault.folder / digest):
+        remove_leftovers(path)
+    assignment = Assignment(
+        job.name,
+        job.seed,
+        job.recipe,
+        shard_files(job.training, "training"),
+        shard_files(job.validation, "validation"),
+        job.start_from,
+        choose_device(job.device),
+        job.threads,
+        Supervision(job.name, Checkpoint(checkpoint, digest, job.checkpoint_seconds), progress),
     )
-    with atomic_folder(job.output) as folder:
-        write_model(folder, Description(thresholds=job.thresholds, members=(member,)), [network.state_dict()])
-        write_history(folder, trained.history, {"member": job.name, "seed": job.seed, "code": code})
-    job.checkpoint.unlink()
+    finished = importlib.import_module(job.trainer).train(assignment)
+    with job.vault.adding(digest) as folder:
+        finished.write(folder)
+        provenance = {"member": job.name, "seed": job.seed, "code": code_digest(job.trainer)}
+        write_history(folder, finished.history, provenance)
+    checkpoint.unlink(missing_ok=True)

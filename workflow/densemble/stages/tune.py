@@ -12,18 +12,20 @@ from densemble.polarimetry.merit.tuned import TUNED
 from densemble.polarimetry.merit.tuning_settings import Tuning
 from densemble.settings import Settings
 from densemble.storage.parquet import write_columns
+from densemble.storage.shards import part_file
 
 
 class Job(Settings):
     methods: list[Method]
     tuning: Tuning
-    pool: Path
-    output: Path
+    pools: Path
+    tuned: Path
     """A row for each candidate that was tried; the winners are in its stamp."""
 
 
 def run(job: Job) -> None:
-    scans = [tune_method(method, job.tuning, partial(pool_chunks, job.pool)) for method in job.methods]
+    chunks = partial(pool_chunks, part_file(job.pools, "tuning"))
+    scans = [tune_method(method, job.tuning, chunks) for method in job.methods]
     tried = [candidate for scan in scans for candidate in scan.candidates]
     columns = {
         "method": [candidate.name for candidate in tried],
@@ -32,4 +34,4 @@ def run(job: Job) -> None:
         "fom_analytic": np.concatenate([scan.fom for scan in scans]),
     }
     provenance = {"tuning": job.tuning.model_dump(), "methods": [scan.best.model_dump() for scan in scans]}
-    write_columns(job.output, columns, TUNED, provenance)
+    write_columns(job.tuned, columns, TUNED, provenance)

@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from glob import escape
 from pathlib import Path
 
 from densemble.errors import InputError
@@ -40,6 +41,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def remove_leftovers(path: Path) -> None:
+    """A writer of `path` that was killed outright leaves its unfinished work under a hidden name."""
+    for partial in path.parent.glob(f".partial-????????-{escape(path.name)}"):
+        shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
 def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:

@@ -1,1 +1,1 @@
-"""One module per value of the `study` key: its settings, and the jobs that follow from them."""
+"""One module for each value of the `study` key, with its settings. Its rules are in workflow/rules/."""

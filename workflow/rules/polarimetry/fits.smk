@@ -1,36 +1,45 @@
 rule tune:
     """Choose each method's λ or cut on one spectrum's tuning pool."""
     input:
-        jobs.inputs("tune"),
+        pools="<results>/pools/{spectrum}",
     output:
-        "<results>/tuned/{name}.parquet",
+        tuned="<results>/tuned/{spectrum}.parquet",
     log:
-        "<logs>/tune/{name}.log",
+        "<logs>/tune/{spectrum}.log",
     benchmark:
-        "<benchmarks>/tune/{name}.tsv"
+        "<benchmarks>/tune/{spectrum}.tsv"
     conda:
         CPU
-    threads: jobs.threads("tune")
     resources:
-        **jobs.resources("tune"),
+        **request(tuning_cost),
+    params:
+        **stage("tune", methods=study.methods, tuning=study.tuning),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule bootstrap:
     """Fit a share of one spectrum's replicates, with every method."""
     input:
-        jobs.inputs("bootstrap"),
+        tuned="<results>/tuned/{spectrum}.parquet",
+        pools="<results>/pools/{spectrum}",
     output:
-        "<results>/replicates/{name}.parquet",
+        replicates="<results>/replicates/{spectrum}-{share}.parquet",
     log:
-        "<logs>/bootstrap/{name}.log",
+        "<logs>/bootstrap/{spectrum}-{share}.log",
     benchmark:
-        "<benchmarks>/bootstrap/{name}.tsv"
+        "<benchmarks>/bootstrap/{spectrum}-{share}.tsv"
     conda:
         CPU
-    threads: jobs.threads("bootstrap")
     resources:
-        **jobs.resources("bootstrap"),
+        **request(bootstrap_cost),
+    params:
+        **stage(
+            "bootstrap",
+            seed=study.seed,
+            spectrum=lambda w: SPECTRA[w.spectrum].name,
+            index=lambda w: int(w.share),
+            bootstrap=study.bootstrap,
+        ),
     shell:
-        jobs.command
+        RUN_STAGE

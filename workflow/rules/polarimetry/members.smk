@@ -1,55 +1,77 @@
 rule train:
-    """Train one member, on one GPU. It resumes from its checkpoint after an interruption."""
+    """Train one member, on one GPU. It resumes where it stopped, and never repeats a training."""
     input:
-        jobs.inputs("train"),
+        training=TRAINING.shards["training"],
+        validation=TRAINING.shards["validation"],
     output:
-        directory("<results>/members/{name}"),
+        member=directory("<results>/members/{member}"),
     log:
-        "<logs>/train/{name}.log",
+        "<logs>/train/{member}.log",
     benchmark:
-        "<benchmarks>/train/{name}.tsv"
+        "<benchmarks>/train/{member}.tsv"
     conda:
         GPU
-    threads: jobs.threads("train")
+    threads: study.training_threads
     resources:
-        **jobs.resources("train"),
+        **request(training_cost, gpu=study.gpus),
+    params:
+        **stage(
+            "train",
+            trainer=TRAINER,
+            name=lambda w: w.member,
+            seed=study.seed,
+            recipe=lambda w: {"member": MEMBERS[w.member], "thresholds": study.thresholds},
+            uses=[TRAINER],
+            context=study.training_context(),
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule predict:
-    """Apply a member, or a few, to one spectrum's pools."""
+    """Apply a member, and any others of its group, to one spectrum's pools."""
     input:
-        jobs.inputs("predict"),
+        unpack(test_shards),
+        members=lambda w: member_folders(GROUPS[w.member]),
     output:
-        directory("<results>/predictions/{name}"),
+        predictions=directory("<results>/predictions/{spectrum}+{member}"),
     log:
-        "<logs>/predict/{name}.log",
+        "<logs>/predict/{spectrum}+{member}.log",
     benchmark:
-        "<benchmarks>/predict/{name}.tsv"
+        "<benchmarks>/predict/{spectrum}+{member}.tsv"
     conda:
         GPU
-    threads: jobs.threads("predict")
+    threads: 4 if study.gpus else 1
     resources:
-        **jobs.resources("predict"),
+        **request(prediction_cost, gpu=study.gpus),
+    params:
+        **stage("predict"),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule gather:
     """Combine the members' predictions into each ensemble's angles and uncertainties."""
     input:
-        jobs.inputs("gather"),
+        members=member_folders(MEMBERS),
+        moments="<results>/moments/{spectrum}",
+        predictions=expand("<results>/predictions/{{spectrum}}+{member}", member=GROUPS),
     output:
-        directory("<results>/pools/{name}"),
+        pools=directory("<results>/pools/{spectrum}"),
     log:
-        "<logs>/gather/{name}.log",
+        "<logs>/gather/{spectrum}.log",
     benchmark:
-        "<benchmarks>/gather/{name}.tsv"
+        "<benchmarks>/gather/{spectrum}.tsv"
     conda:
         CPU
-    threads: jobs.threads("gather")
     resources:
-        **jobs.resources("gather"),
+        **request(lambda w: costs.rows_cost(3 * len(MEMBERS) * test_events(w.spectrum))),
+    params:
+        **stage(
+            "gather",
+            seed=study.seed,
+            ensembles=study.ensembles,
+            losses={name: member.loss for name, member in MEMBERS.items()},
+        ),
     shell:
-        jobs.command
+        RUN_STAGE

@@ -1,15 +1,15 @@
 rule model:
     """A calibrated model for `densemble reconstruct --model`."""
     input:
-        jobs.target("model"),
+        "<results>/model",
 
 
 rule export:
     """Join the chosen members."""
     input:
-        jobs.inputs("export"),
+        members=member_folders(EXPORTED),
     output:
-        directory("<results>/uncalibrated-model"),
+        output=directory("<results>/uncalibrated-model"),
     log:
         "<logs>/export.log",
     benchmark:
@@ -17,27 +17,35 @@ rule export:
     localrule: True
     conda:
         CPU
-    threads: jobs.threads("export")
     resources:
-        **jobs.resources("export"),
+        **request(),
+    params:
+        **stage("export"),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule calibrate:
     """Add the response and the domain, from fresh simulated tracks."""
     input:
-        jobs.inputs("calibrate"),
+        model="<results>/uncalibrated-model",
     output:
-        directory("<results>/model"),
+        output=directory("<results>/model"),
     log:
         "<logs>/calibrate.log",
     benchmark:
         "<benchmarks>/calibrate.tsv"
     conda:
         GPU
-    threads: jobs.threads("calibrate")
+    threads: 4
     resources:
-        **jobs.resources("calibrate"),
+        **request(calibration_cost, gpu=study.gpus),
+    params:
+        **stage(
+            "calibrate",
+            seed=study.seed,
+            detector=study.training_set.detector,
+            calibration=study.export.calibration,
+        ),
     shell:
-        jobs.command
+        RUN_STAGE

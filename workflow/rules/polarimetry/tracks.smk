@@ -1,55 +1,62 @@
 rule simulate:
     """Simulate one shard of each of a set's pools."""
-    input:
-        jobs.inputs("simulate"),
     output:
-        directory("<results>/tracks/{name}"),
+        shard=directory("<results>/tracks/{shard}"),
     log:
-        "<logs>/simulate/{name}.log",
+        "<logs>/simulate/{shard}.log",
     benchmark:
-        "<benchmarks>/simulate/{name}.tsv"
+        "<benchmarks>/simulate/{shard}.tsv"
     conda:
         CPU
-    threads: jobs.threads("simulate")
+    threads: lambda w: costs.simulation_threads(SHARDS[w.shard].events)
     resources:
-        **jobs.resources("simulate"),
+        **request(simulation_cost),
+    params:
+        **stage(
+            "simulate",
+            seed=study.seed,
+            detector=lambda w: SHARDS[w.shard].detector,
+            pools=lambda w: SHARDS[w.shard].pools,
+        ),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule import_tracks:
     """Convert one of the user's own simulated files."""
     input:
-        jobs.inputs("import_tracks"),
+        lambda w: own_files(IMPORTS[w.imported]),
     output:
-        "<results>/imported/{name}.parquet",
+        output="<results>/imported/{imported}.parquet",
     log:
-        "<logs>/import_tracks/{name}.log",
+        "<logs>/import_tracks/{imported}.log",
     benchmark:
-        "<benchmarks>/import_tracks/{name}.tsv"
+        "<benchmarks>/import_tracks/{imported}.tsv"
     conda:
         CPU
-    threads: jobs.threads("import_tracks")
     resources:
-        **jobs.resources("import_tracks"),
+        **request(lambda w: costs.tracks_cost(events_in_file(IMPORTS[w.imported]))),
+    params:
+        **stage("import_tracks", tracks=lambda w: IMPORTS[w.imported]),
     shell:
-        jobs.command
+        RUN_STAGE
 
 
 rule moments:
     """Run the moment analysis on one spectrum's pools."""
     input:
-        jobs.inputs("moments"),
+        unpack(test_shards),
     output:
-        directory("<results>/moments/{name}"),
+        moments=directory("<results>/moments/{spectrum}"),
     log:
-        "<logs>/moments/{name}.log",
+        "<logs>/moments/{spectrum}.log",
     benchmark:
-        "<benchmarks>/moments/{name}.tsv"
+        "<benchmarks>/moments/{spectrum}.tsv"
     conda:
         CPU
-    threads: jobs.threads("moments")
     resources:
-        **jobs.resources("moments"),
+        **request(lambda w: costs.tracks_cost(test_events(w.spectrum))),
+    params:
+        **stage("moments", thresholds=study.thresholds),
     shell:
-        jobs.command
+        RUN_STAGE

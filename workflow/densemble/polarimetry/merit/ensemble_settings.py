@@ -5,18 +5,17 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from densemble.ensemble.choice import Choice
 from densemble.polarimetry.member_settings import Loss
-from densemble.settings import Settings
 
 MOMENTS = "moments"
 
 
-class Ensemble(Settings):
+class Ensemble(Choice):
     """`size` members (default: all) of those trained under one of `losses`."""
 
     name: str = Field(pattern=r"^[A-Za-z0-9_-]+$")
     losses: tuple[Loss, ...] = Field(min_length=1)
-    size: int | None = Field(default=None, ge=1)
     choice: Literal["random", "top-error"] = "random"
 
     @property

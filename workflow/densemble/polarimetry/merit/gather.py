@@ -14,7 +14,7 @@ from densemble.polarimetry.merit.pools import CHUNK_ROWS, TRUTH
 from densemble.storage.parquet import Columns, iter_columns, open_parquet
 
 
-def gather_shard(
+def gather_pool(
     events: Path, predictions: Mapping[str, Path], ensembles: Mapping[str, Sequence[str]]
 ) -> Iterator[Columns]:
     """`predictions` has a file for each member, and `ensembles` names the members of each ensemble."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from densemble.ensemble.history import HISTORY
+from densemble.ensemble.history import read_history
 from densemble.general.results import LAMBDA_SCANS, LAMBDAS_FILE, read_parameters
 from densemble.plots.general import plot_lambda_scan, plot_parameters
 from densemble.plots.training import plot_training
@@ -13,7 +13,7 @@ from densemble.storage.parquet import read_columns, read_stamp
 class Job(Settings):
     truth: dict[str, float]
     fits: Path
-    histories: dict[str, Path]
+    members: list[Path]
     parameters: Path
     lambdas: Path
     training: Path
@@ -23,4 +23,4 @@ def run(job: Job) -> None:
     plot_parameters(job.parameters, read_parameters(job.fits, job.truth))
     scan = job.fits / LAMBDAS_FILE
     plot_lambda_scan(job.lambdas, read_columns(scan, LAMBDA_SCANS), read_stamp(scan)["best"])
-    plot_training(job.training, {name: read_columns(path, HISTORY) for name, path in job.histories.items()})
+    plot_training(job.training, {member.name: read_history(member) for member in job.members})

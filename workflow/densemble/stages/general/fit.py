@@ -15,14 +15,7 @@ from densemble.settings import Settings
 from densemble.storage.atomic import atomic_folder
 from densemble.storage.columns import join
 from densemble.storage.parquet import Columns, write_columns
-
-
-class HeldOutFiles(Settings):
-    examples: Path
-    posteriors: Path
-
-    def read(self) -> Labelled:
-        return Labelled(read_posteriors(self.posteriors)[0], ExampleFile(self.examples).array("labels"))
+from densemble.storage.shards import part_file
 
 
 class Job(Settings):
@@ -30,18 +23,20 @@ class Job(Settings):
     density: Model
     weighting: Weighting
     replicates: Replicates
-    sample: Path
-    tuning: HeldOutFiles
-    closure: HeldOutFiles
-    output: Path
+    posteriors: Path
+    labelled: Path
+    fits: Path
+
+    def held_out(self, part: str) -> Labelled:
+        labels = ExampleFile(part_file(self.labelled, part)).array("labels")
+        return Labelled(read_posteriors(part_file(self.posteriors, part))[0], labels)
 
 
 def run(job: Job) -> None:
-    posteriors, table = read_posteriors(job.sample)
+    posteriors, table = read_posteriors(part_file(job.posteriors, "sample"))
     sample = Sample(posteriors=posteriors, covariates=table.matrix(job.density.covariates))
-    found = analyse(
-        job.density, sample, job.tuning.read(), job.closure.read(), job.weighting, job.replicates, job.seed
-    )
+    tuning, closure = job.held_out("tuning"), job.held_out("closure")
+    found = analyse(job.density, sample, tuning, closure, job.weighting, job.replicates, job.seed)
     exponents = {"weighted": found.scan.best if job.weighting.by == "sigma" else None, "unweighted": 0}
     stamp = {
         "events": len(sample),
@@ -49,7 +44,7 @@ def run(job: Job) -> None:
         "notes": found.notes,
         "covariances": {name: estimate.fit.covariance.tolist() for name, estimate in found.estimates.items()},
     }
-    with atomic_folder(job.output) as folder:
+    with atomic_folder(job.fits) as folder:
         write_columns(folder / PARAMETERS_FILE, _parameter_columns(found, exponents), PARAMETERS, stamp)
         write_columns(folder / LAMBDAS_FILE, _scan_columns(found), LAMBDA_SCANS, {"best": found.scan.best})
 

@@ -1,68 +1,71 @@
 """Choose the members for one sample, and join and calibrate their posteriors for it and the held-out sets."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from densemble.ensemble.selection import best_members, kept_validation_error, random_members
+from densemble.ensemble.choice import Choice
+from densemble.ensemble.selection import choose_members
 from densemble.general.calibration import calibrated, fit_calibration, likeness
 from densemble.general.ensemble import density_errors, mix, uncertainty_columns
-from densemble.general.ensemble_settings import Ensemble
 from densemble.general.examples import ExampleFile
 from densemble.likelihood.model import Model
 from densemble.likelihood.posterior_files import read_posteriors, write_posteriors
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.sample import Sample
 from densemble.settings import Settings
+from densemble.storage.shards import part_file
 
 
-class Part(Settings):
+@dataclass(frozen=True)
+class _Part:
+    name: str
     examples: Path
-    predictions: dict[str, Path]
-    output: Path
+    predictions: Path
 
     def read(self, members: list[str]) -> dict[str, Posteriors]:
-        return {name: read_posteriors(self.predictions[name])[0] for name in members}
+        return {
+            each: read_posteriors(part_file(self.predictions, f"{each}-{self.name}"))[0] for each in members
+        }
 
-    def labels(self) -> np.ndarray:
-        return ExampleFile(self.examples).array("labels")
+    def array(self, name: str) -> np.ndarray:
+        return ExampleFile(part_file(self.examples, self.name)).array(name)
 
 
 class Job(Settings):
     seed: int
     feature: str
-    ensemble: Ensemble
-    histories: dict[str, Path]
+    ensemble: Choice
     density: Model
-    sample: Part
-    tuning: Part
-    closure: Part
+    members: list[Path]
+    examples: Path
+    predictions: Path
+    labelled: Path
+    held_out: Path
+    """The predictions for `labelled`."""
+    posteriors: Path
 
 
 def run(job: Job) -> None:
+    sample = _Part("sample", job.examples, job.predictions)
+    tuning, closure = (_Part(name, job.labelled, job.held_out) for name in ("tuning", "closure"))
     names = job.density.covariates
-    covariates = ExampleFile(job.sample.examples).array("covariates") if names else None
-    chosen = _choose(job, covariates)
-    tuning, sample = (mix(list(part.read(chosen).values())) for part in (job.tuning, job.sample))
-    calibration = fit_calibration(tuning, job.tuning.labels(), likeness(tuning, sample))
+    covariates = sample.array("covariates") if names else None
+
+    def biases() -> dict[str, float]:
+        everyone = [member.name for member in job.members]
+        events = Sample(posteriors=mix(list(sample.read(everyone).values())), covariates=covariates)
+        return density_errors(job.density, events, tuning.read(everyone), tuning.array("labels"), job.seed)
+
+    chosen = choose_members(job.ensemble, job.members, job.seed, biases)
+    known, unknown = (mix(list(part.read(chosen).values())) for part in (tuning, sample))
+    calibration = fit_calibration(known, tuning.array("labels"), likeness(known, unknown))
     provenance = {"members": chosen, "calibration": calibration.tolist(), "seed": job.seed}
-    for part in (job.sample, job.tuning, job.closure):
+    for part in (sample, tuning, closure):
         members = list(part.read(chosen).values())
         mixed = calibrated(mix(members), calibration)
         columns = uncertainty_columns(members, mixed.sigma)
-        if part is job.sample and covariates is not None:
+        if part is sample and covariates is not None:
             columns.update(zip(names, covariates.T, strict=True))
-        write_posteriors(part.output, job.feature, mixed, columns, provenance)
-
-
-def _choose(job: Job, covariates: np.ndarray | None) -> list[str]:
-    everyone, size = list(job.histories), job.ensemble.size
-    if job.ensemble.choice == "random":
-        return random_members(everyone, size, job.seed)
-    if job.ensemble.choice == "top-error":
-        return best_members({name: kept_validation_error(path) for name, path in job.histories.items()}, size)
-    sample = Sample(posteriors=mix(list(job.sample.read(everyone).values())), covariates=covariates)
-    labels = job.tuning.labels()
-    return best_members(
-        density_errors(job.density, sample, job.tuning.read(everyone), labels, job.seed), size
-    )
+        write_posteriors(part_file(job.posteriors, part.name), job.feature, mixed, columns, provenance)

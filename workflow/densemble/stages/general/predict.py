@@ -13,32 +13,34 @@ from densemble.general.network import MemberNetwork
 from densemble.likelihood.posterior_files import POSTERIORS, mixture_columns, posterior_stamp
 from densemble.settings import Settings
 from densemble.storage.parquet import table_writer
-
-
-class File(Settings):
-    member: Path
-    examples: Path
-    output: Path
+from densemble.storage.shards import part_file
 
 
 class Job(Settings):
-    files: list[File]
+    members: list[Path]
+    examples: Path
+    parts: list[str]
     feature: str
+    predictions: Path
     device: DeviceName = "auto"
 
 
 def run(job: Job) -> None:
     device = choose_device(job.device)
-    for file in job.files:
-        _predict(load_member(file.member).to(device), file, job.feature, device)
+    for member in job.members:
+        network = load_member(member).to(device)
+        for part in job.parts:
+            output = part_file(job.predictions, f"{member.name}-{part}")
+            _predict(network, ExampleFile(part_file(job.examples, part)), output, job.feature, device)
 
 
 @torch.no_grad()
-def _predict(network: MemberNetwork, file: File, feature: str, device: torch.device) -> None:
-    examples = ExampleFile(file.examples)
+def _predict(
+    network: MemberNetwork, examples: ExampleFile, output: Path, feature: str, device: torch.device
+) -> None:
     if examples.shapes["inputs"] != network.shape:
         raise InputError(
-            f"{file.examples.parent.name}: its examples have shape {examples.shapes['inputs']}, but the "
+            f"{examples.path.parent.name}: its examples have shape {examples.shapes['inputs']}, but the "
             f"labelled ones have {network.shape}; crop, pad or transpose them to match"
         )
     with ExitStack() as stack:
@@ -49,5 +51,5 @@ def _predict(network: MemberNetwork, file: File, feature: str, device: torch.dev
                 raw = network({"inputs": torch.tensor(block.arrays["inputs"], device=device)})["raw"]
             posteriors = network.posteriors(raw)
             stamp = posterior_stamp(feature, posteriors)
-            append = append or stack.enter_context(table_writer(file.output, POSTERIORS, stamp))
+            append = append or stack.enter_context(table_writer(output, POSTERIORS, stamp))
             append(mixture_columns(posteriors))

@@ -4,44 +4,39 @@ import logging
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from densemble.general.page import failed_closure, sample_section
 from densemble.general.results import PARAMETERS, PARAMETERS_FILE, read_parameters
-from densemble.settings import Settings
-from densemble.storage.atomic import write_text
-from densemble.storage.columns import join
-from densemble.storage.parquet import read_stamp, write_columns
-from densemble.storage.tables import write_table
+from densemble.storage.markdown import markdown_text
+from densemble.storage.parquet import read_stamp
+from densemble.storage.results import ResultFiles
 
 log = logging.getLogger(__name__)
 
 
-class Sample(Settings):
-    name: str
-    truth: dict[str, float]
-    fits: Path
-
-
-class Job(Settings):
-    samples: list[Sample]
+class Job(ResultFiles):
+    truths: dict[str, dict[str, float]]
+    """By the sample's name, in the order of `fits`."""
     simulated: bool
-    parquet: Path
-    csv: Path
-    markdown: Path
+    fits: list[Path]
+    failed: tuple[Path, ...] = ()
+    """Those of `fits` whose jobs failed."""
 
 
 def run(job: Job) -> None:
     parts, notes = [], {}
     page = ["# Results", *(["The data of this example are simulated."] if job.simulated else [])]
-    for sample in job.samples:
-        columns, stamp = read_parameters(sample.fits, sample.truth), read_stamp(sample.fits / PARAMETERS_FILE)
-        parts.append({"sample": np.full(len(columns["value"]), sample.name), **columns})
-        page.append(sample_section(sample.name, columns, stamp))
-        notes[sample.name] = stamp["notes"]
+    for (name, truth), fits in zip(job.truths.items(), job.fits, strict=True):
+        if fits in job.failed:
+            page.append(f"## {markdown_text(name)}\n\n**Not fitted: a job of this sample failed.**")
+            log.warning("%s has no result for %s", job.markdown, name)
+            continue
+        columns, stamp = read_parameters(fits, truth), read_stamp(fits / PARAMETERS_FILE)
+        parts.append({"sample": np.full(len(columns["value"]), name), **columns})
+        page.append(sample_section(name, columns, stamp))
+        notes[name] = stamp["notes"]
         if failure := failed_closure(columns):
-            log.warning("%s: %s", sample.name, failure)
-    table = {name: pa.array(values, from_pandas=True) for name, values in join(parts).items()}
-    write_columns(job.parquet, table, PARAMETERS, {"simulated": job.simulated, "notes": notes})
-    write_table(job.csv, table)
-    write_text(job.markdown, "\n\n".join(page) + "\n")
+            log.warning("%s: %s", name, failure)
+    job.write(
+        parts, PARAMETERS, {"simulated": job.simulated, "notes": notes}, lambda _: "\n\n".join(page) + "\n"
+    )

@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag, model_validator
 
+from densemble.ensemble.choice import Choice
 from densemble.ensemble.settings import TrainingSettings
 from densemble.general.analysis_settings import Replicates, Weighting
 from densemble.general.data_settings import Inputs, Label, Split, as_list
-from densemble.general.ensemble_settings import Ensemble
 from densemble.general.member_settings import OUTPUTS, Member, ModuleSettings, Network, Output, Penalty
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
-from densemble.planning.study import ExistingFile, StudySettings, check_unique
+from densemble.planning.study import ExistingFile, TrainingStudy, check_unique
 from densemble.plugins import source_file
 from densemble.settings import Settings
 
@@ -46,7 +46,7 @@ class Sample(Settings):
     truth: dict[str, float] = Field(default_factory=dict)
 
 
-class GeneralSettings(StudySettings):
+class Study(TrainingStudy):
     gpus: bool = False
     example: Example | None = None
     labelled: Files | None = None
@@ -60,11 +60,10 @@ class GeneralSettings(StudySettings):
     training: TrainingSettings = TrainingSettings(steps=4000, checks=20)
     penalty: Penalty | None = None
     members: int = Field(default=5, ge=1, le=200)
-    ensemble: Ensemble = Ensemble()
+    ensemble: Choice = Choice()
     density: Model
     weighting: Weighting = Weighting()
     replicates: Replicates = Replicates()
-    training_threads: PositiveInt = 1
     training_minutes: PositiveFloat = 60
     memory_mb: PositiveInt = 4000
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from densemble.planning.tasks import Cost
+from densemble.planning.slurm import Cost
 from densemble.polarimetry.member_settings import HexagonalSettings, MemberSettings, NetworkSettings
 
 _TRACKS_PER_MINUTE = 3e5
@@ -22,10 +22,9 @@ def tracks_cost(events: float) -> Cost:
     return Cost(events / _TRACKS_PER_MINUTE, memory_mb=2000)
 
 
-def simulation_cost(events: int) -> Cost:
+def simulation_threads(events: int) -> int:
     """A large shard shares its tracks among threads, which changes none of them."""
-    threads = min(4, 1 + events // 500_000)
-    return replace(tracks_cost(events / threads), threads=threads)
+    return min(4, 1 + events // 500_000)
 
 
 def rows_cost(rows: float) -> Cost:
@@ -43,20 +42,19 @@ def training_cost(
     minutes = _network_minutes(member.network, passes, threads, gpu)
     minutes += steps / (_GPU_STEPS_PER_MINUTE if gpu else _CPU_STEPS_PER_MINUTE)
     activations = 0 if gpu else training.batch_size * _activation_mb(member.network)
-    return Cost(minutes, (_CUDA_MB if gpu else _TORCH_MB) + activations, threads, gpu)
+    return Cost(minutes, (_CUDA_MB if gpu else _TORCH_MB) + activations)
 
 
 def prediction_cost(network: NetworkSettings, tracks: float, gpu: bool) -> Cost:
     rotations = 1 if isinstance(network, HexagonalSettings) else 3
-    threads = 4 if gpu else 1
-    minutes = _network_minutes(network, tracks * rotations, threads, gpu)
-    return Cost(minutes, _CUDA_MB if gpu else _TORCH_MB, threads, gpu)
+    minutes = _network_minutes(network, tracks * rotations, 1, gpu)
+    return Cost(minutes, _CUDA_MB if gpu else _TORCH_MB)
 
 
 def calibration_cost(network: NetworkSettings, members: int, events: int, gpu: bool) -> Cost:
     """It simulates as it predicts."""
     predicting = prediction_cost(network, events * members, gpu)
-    return replace(predicting, minutes=(predicting.minutes + tracks_cost(events).minutes), threads=4)
+    return replace(predicting, minutes=predicting.minutes + tracks_cost(events).minutes)
 
 
 def _network_minutes(network: NetworkSettings, passes: float, threads: int, gpu: bool) -> float:

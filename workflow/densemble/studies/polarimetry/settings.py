@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from densemble.ensemble.settings import TrainingSettings
-from densemble.planning.study import ExistingFile, StudySettings, check_unique
+from densemble.planning.study import ExistingFile, TrainingStudy, check_unique
 from densemble.polarimetry.calibration.settings import CalibrationSettings
 from densemble.polarimetry.member_settings import Loss, MemberSettings, NetworkSettings
 from densemble.polarimetry.merit.bootstrap_settings import Bootstrap
@@ -82,7 +82,7 @@ class Export(Settings):
     calibration: CalibrationSettings
 
 
-class PolarimetrySettings(StudySettings):
+class Study(TrainingStudy):
     detector: Detector
     thresholds: Thresholds
     shard_events: Events
@@ -91,8 +91,6 @@ class PolarimetrySettings(StudySettings):
     network: NetworkSettings
     training: TrainingSettings
     batch_sizes: tuple[PositiveInt, ...] = ()
-    training_threads: PositiveInt
-    checkpoint_seconds: NonNegativeFloat
     members_per_prediction: PositiveInt
     test_events: Events
     tuning_events: Events

@@ -1,13 +1,13 @@
-"""Jobs that give a set of pools its tracks, from the simulator or from users' own files."""
+"""How the pools of tracks divide into simulated shards, or into users' own files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from densemble.planning.tasks import Task, shard_sizes, task
+from densemble.planning.study import file_name
 from densemble.settings import Settings
-from densemble.studies.polarimetry.costs import simulation_cost, tracks_cost
-from densemble.studies.polarimetry.settings import PolarimetrySettings
+from densemble.studies.polarimetry.settings import Spectrum, Study
 from densemble.tracks.simulation.settings import Detector, Source
 
 # The least that a track takes up in a file, for estimating time before the file has been opened.
@@ -15,50 +15,74 @@ _BYTES_PER_TRACK = 150
 
 
 @dataclass(frozen=True)
+class Shard:
+    """One simulation job: the same shard of every pool that is large enough to have it."""
+
+    detector: Detector
+    pools: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def events(self) -> int:
+        return sum(pool["events"] for pool in self.pools.values())
+
+
+@dataclass(frozen=True)
 class TrackSet:
-    tasks: list[Task]
-    files: dict[str, list[Path]]
-    events: dict[str, int]
+    shards: dict[str, list[str]] = field(default_factory=dict)
+    """For each pool, the rules' outputs that hold it."""
+    events: dict[str, int] = field(default_factory=dict)
+    simulated: dict[str, Shard] = field(default_factory=dict)
+    imported: dict[str, Path] = field(default_factory=dict)
 
 
-def simulated(
-    study: PolarimetrySettings, name: str, detector: Detector, pools: Mapping[str, tuple[Source, int]]
+def training_tracks(study: Study) -> TrackSet:
+    chosen = study.training_set
+    if chosen.files:
+        return _imported("training", chosen.files)
+    pools = {
+        "training": (chosen.source, chosen.events),
+        "validation": (chosen.source, chosen.validation_events),
+    }
+    return _simulated("training", chosen.detector, pools, study.shard_events)
+
+
+def test_tracks(study: Study, spectrum: Spectrum) -> TrackSet:
+    name = f"test-{file_name(spectrum.name)}"
+    if spectrum.source is None:
+        assert spectrum.files
+        return _imported(name, spectrum.files)
+    polarized = spectrum.source.model_copy(update={"degree": 1.0, "angle_deg": spectrum.angle_deg})
+    pools = {
+        pool: (polarized if pool == "polarized" else spectrum.source, size)
+        for pool, size in study.pool_sizes(spectrum).items()
+    }
+    return _simulated(name, study.detector, pools, study.shard_events)
+
+
+def events_in_file(path: Path) -> int:
+    return 1 + path.stat().st_size // _BYTES_PER_TRACK
+
+
+def _simulated(
+    name: str, detector: Detector, pools: Mapping[str, tuple[Source, int]], largest: int
 ) -> TrackSet:
-    """One job for each shard number, which makes that shard of every pool."""
-    shards: dict[str, list[dict[str, object]]] = {}
-    totals: dict[str, int] = {}
-    files: dict[str, list[Path]] = {pool: [] for pool in pools}
+    """Full shards and a remainder, so that asking for more events keeps the full ones."""
+    found = TrackSet()
     for pool, (source, events) in pools.items():
-        for index, size in enumerate(shard_sizes(events, study.shard_events)):
-            shard = f"{name}-{index:03d}"
-            output = study.folder / "tracks" / shard / f"{pool}.parquet"
-            entry = {"name": f"{shard}/{pool}", "source": source, "events": size, "output": output}
-            shards.setdefault(shard, []).append(entry)
-            totals[shard] = totals.get(shard, 0) + size
-            files[pool].append(output)
-    tasks = [
-        task(
-            "simulate",
-            shard,
-            {"seed": study.seed, "detector": detector, "shards": entries},
-            [study.folder / "tracks" / shard],
-            simulation_cost(totals[shard]),
-        )
-        for shard, entries in shards.items()
-    ]
-    return TrackSet(tasks, files, {pool: events for pool, (_, events) in pools.items()})
+        found.shards[pool], found.events[pool] = [], events
+        for index, start in enumerate(range(0, events, largest)):
+            label = f"{name}-{index:03d}"
+            shard = found.simulated.setdefault(label, Shard(detector))
+            shard.pools[pool] = {"source": source, "events": min(largest, events - start)}
+            found.shards[pool].append(f"<results>/tracks/{label}")
+    return found
 
 
-def imported(study: PolarimetrySettings, name: str, pools: Settings) -> TrackSet:
-    """One job for each file."""
-    found = TrackSet([], {}, {})
+def _imported(name: str, pools: Settings) -> TrackSet:
+    found = TrackSet()
     for pool, paths in pools:
-        found.files[pool], found.events[pool] = [], 0
-        for index, path in enumerate(paths):
-            label, events = f"{name}-{pool}-{index:03d}", 1 + path.stat().st_size // _BYTES_PER_TRACK
-            output = study.folder / "imported" / f"{label}.parquet"
-            job = {"tracks": path, "output": output}
-            found.tasks.append(task("import_tracks", label, job, [output], tracks_cost(events)))
-            found.files[pool].append(output)
-            found.events[pool] += events
+        labels = {f"{name}-{pool}-{index:03d}": path for index, path in enumerate(paths)}
+        found.imported.update(labels)
+        found.shards[pool] = [f"<results>/imported/{label}.parquet" for label in labels]
+        found.events[pool] = sum(map(events_in_file, paths))
     return found

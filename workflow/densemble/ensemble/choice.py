@@ -1,4 +1,4 @@
-"""Which of the trained members the general study's ensemble holds."""
+"""Which of the trained members an ensemble holds."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from densemble.settings import Settings
 
 
-class Ensemble(Settings):
+class Choice(Settings):
     size: PositiveInt | None = None
     """By default, all."""
     choice: Literal["random", "top-error", "low-bias"] = "random"

@@ -1,0 +1,1 @@
+"""Stages of the simulated examples, which no analysis of real data runs."""
