@@ -6,7 +6,6 @@ dependencies:
   - astropy-base>=7
   - casadi>=3.7
   - click>=8.2
-  - filelock>=3.16
   - jinja2>=3.1
   - matplotlib-base>=3.9
   - numba>=0.61

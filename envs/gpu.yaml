@@ -6,7 +6,6 @@ dependencies:
   - python=3.11
   - astropy-base>=7
   - click>=8.2
-  - filelock>=3.16
   - numba>=0.61
   - numpy>=2
   - pandas>=2.2

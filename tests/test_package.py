@@ -80,6 +80,37 @@ def test_an_unusable_cache_names_the_way_on(tmp_path):
     assert done.returncode == 2 and "name a folder in DENSEMBLE_CACHE" in done.stderr
 
 
+def gather_in_a_new_process(prelude="", **environment):
+    """What a compiled loop returns, and how often it had to be compiled."""
+    code = (
+        f"{prelude}\nimport numpy as np; from densemble.tracks.ragged import gather\n"
+        "print(gather(np.arange(5), np.array([1]), np.array([0, 2])).tolist(),"
+        "len(gather.stats.cache_misses))"
+    )
+    environment = os.environ | {name: str(value) for name, value in environment.items()}
+    return subprocess.check_output(
+        [sys.executable, "-c", code], env=environment, text=True, timeout=100
+    ).strip()
+
+
+def test_a_damaged_file_in_the_cache_is_compiled_again(tmp_path):
+    gather_in_a_new_process(DENSEMBLE_CACHE=tmp_path)
+    [index], [machine_code] = tmp_path.rglob("*.nbi"), tmp_path.rglob("*.nbc")
+    data = machine_code.read_bytes()
+    for path, damaged in ((index, b""), (machine_code, data[:500] + bytes(2000) + data[2500:])):
+        path.write_bytes(damaged)
+        assert gather_in_a_new_process(DENSEMBLE_CACHE=tmp_path) == "[1, 2] 1"
+    assert gather_in_a_new_process(DENSEMBLE_CACHE=tmp_path) == "[1, 2] 0"
+
+
+def test_a_home_without_locks_that_cannot_be_written(tmp_path):
+    (tmp_path / "home").touch()
+    no_locks = "import fcntl\ndef refuse(*_): raise OSError(524, 'Unknown error')\nfcntl.flock = refuse"
+    places = {"HOME": tmp_path / "home", "TMPDIR": tmp_path, "XDG_CACHE_HOME": "", "DENSEMBLE_CACHE": ""}
+    assert gather_in_a_new_process(no_locks, **places) == "[1, 2] 1"
+    assert list(tmp_path.glob("densemble-*/**/*.nbc"))
+
+
 def test_links_in_the_docs_lead_somewhere():
     broken = []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:

@@ -133,3 +133,17 @@ def test_an_epoch_shows_every_row_once_on_any_number_of_threads():
 def test_asking_for_a_missing_gpu_says_why():
     with pytest.raises(DensembleError, match=r"no usable GPU: .*CUDA"):
         choose_device("cuda")
+
+
+def test_a_gpu_that_torch_has_no_kernels_for(monkeypatch, caplog):
+    def no_kernel(*arguments, **options):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nmore")
+
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    with pytest.raises(DensembleError, match=r"no kernel image.*pip install .*whl/cu126"):
+        choose_device("cuda")
+    assert choose_device("auto") == CPU
+    assert "whl/cu126" in caplog.text

@@ -1,9 +1,13 @@
 """Against a real SLURM with two pretend GPUs. `make test-slurm` starts it, and runs these as root."""
 
+import os
 import re
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -53,14 +57,15 @@ def catch_training(checkout, member, attempt):
         process
         for process in psutil.process_iter(["cmdline", "cwd"])
         if process.info["cwd"] == str(checkout.root)
-        and process.info["cmdline"][2:4] == ["densemble.stages", str(SMOKE / "members" / member)]
+        and "densemble.stages" in process.info["cmdline"]
+        and process.environ().get("SLURM_JOB_ID") == record.attempts[-1].slurm_job
     ]
     process.suspend()
     return record.attempts[-1].slurm_job, process
 
 
 def test_interrupted_trainings_resume_and_the_table_equals_the_local_one(smoke, tmp_path):
-    checkout = Checkout.of_repository(tmp_path / "checkout")
+    checkout = Checkout.of_repository(tmp_path / "costs $5 a day")
     checkout.configure(checkpoint_seconds=0)
     blows = {
         ("gaussian-00", 1): cancel,
@@ -83,8 +88,7 @@ def test_interrupted_trainings_resume_and_the_table_equals_the_local_one(smoke, 
         assert (
             "resuming from step" in (checkout.root / SMOKE / "logs" / "train" / f"{member}.log").read_text()
         )
-        weights = SMOKE / "members" / member / "weights.safetensors"
-        assert (checkout.root / weights).read_bytes() == (smoke.root / weights).read_bytes()
+        assert checkout.weights(member) == smoke.weights(member)
     assert (checkout.root / SMOKE / "table.csv").read_text() == (smoke.root / SMOKE / "table.csv").read_text()
     assert not list(checkout.root.glob("results/**/.partial-*"))
 
@@ -96,17 +100,20 @@ def test_interrupted_trainings_resume_and_the_table_equals_the_local_one(smoke, 
     assert checkout.record("table").attempts[-1].slurm_job is None
 
 
+@pytest.mark.parametrize("model", ["fake", "fake-32"])
 @pytest.mark.parametrize(("gres", "field"), [(False, "TresPerJob"), (True, "TresPerNode")])
-def test_a_gpu_job_goes_where_it_is_sent_and_says_that_the_gpu_is_unusable(untrained, gres, field):
-    site = {"partition": "cpu", "gpu_partition": "gpu", "gpu_model": "fake", "gres": gres, "account": "astro"}
+def test_a_gpu_job_goes_where_it_is_sent_and_says_that_the_gpu_is_unusable(untrained, gres, field, model):
+    site = {"partition": "cpu", "gpu_partition": "gpu", "gpu_model": model, "gres": gres, "account": "astro"}
+    site |= {"gpu_constraint": "volta|ampere", "extra": "--nice=7"}
     untrained.configure(gpus=True, cluster=site)
     output = untrained.run("--retries", 0, SMOKE / "members" / "gaussian-00", profile="slurm", code=1)
     assert "densemble: train/gaussian-00: no usable GPU" in output
     [attempt] = untrained.record("train/gaussian-00").attempts
     asked = asked_by(attempt)
     assert (asked["Partition"], asked["Account"]) == ("gpu", "astro")
-    assert "gpu:fake:1" in asked[field]
-    assert attempt.gpu in ("0", "1")
+    assert f"gpu:{model}:1" in asked[field]
+    assert (asked["Features"], asked["Nice"]) == ("volta|ampere", "7")
+    assert attempt.gpu == {"fake": "0", "fake-32": "1"}[model]
 
 
 def test_a_queued_job_does_not_see_an_edit_to_the_configuration(finished):
@@ -118,13 +125,12 @@ def test_a_queued_job_does_not_see_an_edit_to_the_configuration(finished):
         time.sleep(0.01)
     finished.configure(tuning={"lambdas": "half-typed"})
     assert "edited during the run" in finish(driver)
-    assert finished.record("tune/PL2").settings["tuning"]["lambdas"] == [0, 1, 2]
+    assert finished.record("tune/PL2").call["settings"]["tuning"]["lambdas"] == [0, 1, 2]
 
 
 def test_a_job_that_outlives_its_driver_is_not_paid_for_twice(untrained):
     untrained.configure(checkpoint_seconds=0)
     member = SMOKE / "members" / "gaussian-00"
-    (untrained.root / SMOKE / "jobs" / "train" / "gaussian-00.json").unlink()
     driver = untrained.start(member, profile="slurm")
     while not (caught := catch_training(untrained, "gaussian-00", 1)):
         assert driver.poll() is None
@@ -137,7 +143,86 @@ def test_a_job_that_outlives_its_driver_is_not_paid_for_twice(untrained):
     process.resume()
     while job in slurm("squeue", "--noheader", "--format", "%A").split():
         time.sleep(0.2)
-    assert untrained.due(member) == set()
+    untrained.run(member)
+    assert untrained.trained() == set()
+
+
+TUNED = SMOKE / "tuned" / "PL2.parquet"
+
+
+@contextmanager
+def partition(state):
+    slurm("scontrol", "update", "PartitionName=cpu", f"State={state}")
+    try:
+        yield
+    finally:
+        slurm("scontrol", "update", "PartitionName=cpu", "State=UP")
+
+
+def await_line(driver, text):
+    assert any(text in line for line in driver.stdout)
+
+
+def submitted_job(driver):
+    return next(found[1] for line in driver.stdout if (found := re.search(r"with SLURM jobid (\d+)", line)))
+
+
+def test_a_refused_setting_and_then_the_old_one_again(finished, smoke):
+    member = SMOKE / "members" / "gaussian-00"
+    finished.configure(training={"steps": 7}, cluster={"partition": "nowhere"})
+    assert "invalid partition" in finished.run(member, profile="slurm", code=1)
+    finished.configure(training={}, cluster={})
+    finished.run(member, profile="slurm")
+    assert finished.trained() == set()
+    assert finished.weights() == smoke.weights()
+
+
+def test_a_drained_partition_is_waited_for_and_costs_no_retry(finished):
+    with partition("DRAIN"):
+        driver = finished.start("--retries", 0, "--force", TUNED, profile="slurm")
+        await_line(driver, "will be submitted again in 10 s")
+    finish(driver)
+
+
+def test_the_pending_jobs_of_a_dead_driver_are_not_submitted_again(finished):
+    with partition("DOWN"):
+        driver = finished.start("--force", TUNED, profile="slurm")
+        job = submitted_job(driver)
+        driver.kill()
+        finish(driver, code=-9)
+        finished.run("--unlock")
+        assert f"scancel {job}" in finished.run(TUNED, profile="slurm", code=2)
+        slurm("scancel", job)
+
+
+def test_a_preempted_job_is_tried_again(untrained, smoke):
+    untrained.configure(checkpoint_seconds=0, cluster={"partition": "scavenger"})
+    driver = untrained.start(SMOKE / "members" / "gaussian-00", profile="slurm")
+    while not catch_training(untrained, "gaussian-00", 1):
+        assert driver.poll() is None
+        time.sleep(0.02)
+    slurm("sbatch", "--partition=cpu", "--exclusive", "--output=/dev/null", "--wrap=true")
+    assert "was preempted" in finish(driver)
+    assert untrained.weights() == smoke.weights()
+
+
+def test_a_job_that_slurm_forgets_while_the_driver_is_paused(finished):
+    configuration = Path(os.environ["SLURM_CONF"])
+    usual = configuration.read_text()
+    driver = finished.start("--retries", 0, "--force", TUNED, profile="slurm")
+    job = submitted_job(driver)
+    driver.send_signal(signal.SIGSTOP)
+    try:
+        configuration.write_text(f"{usual}MinJobAge=2\n")
+        slurm("scontrol", "reconfigure")
+        while job in slurm("squeue", "--noheader", "--states=all", "--format=%A").split():
+            time.sleep(1)
+    finally:
+        configuration.write_text(usual)
+        slurm("scontrol", "reconfigure")
+        driver.send_signal(signal.SIGCONT)
+    finish(driver)
+    assert finished.record("tune/PL2").attempts[-1].slurm_job == job
 
 
 def test_a_full_disk_leaves_nothing_half_written(smoke, tmp_path):
@@ -156,10 +241,12 @@ def test_a_full_disk_leaves_nothing_half_written(smoke, tmp_path):
         subprocess.run(["umount", results], check=True)
 
 
-def test_installed_from_git_in_an_empty_folder(tmp_path):
+def test_installed_from_git_in_a_cluttered_folder(tmp_path):
     installed = install(f"git+{REPOSITORY.as_uri()}", tmp_path / "from git")
     folder = tmp_path / "empty"
-    folder.mkdir()
+    (folder / "slurm").mkdir(parents=True)
+    (folder / "random.py").write_text("raise SystemExit('the wrong random')")
+    installed["PYTHONSAFEPATH"] = "1"
     finish(start(folder, "densemble", "run", "--preset", "smoke", "--profile", "slurm", **installed))
     assert "Exact likelihood" in (folder / SMOKE / "table.md").read_text()
     assert Checkout(folder).record("train/gaussian-00").attempts[-1].slurm_job

@@ -1,21 +1,29 @@
 """The decorator for compiled loops, with a cache that is never stale and is filled only once."""
 
+import hashlib
 import os
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from filelock import FileLock
+from numba.core import entrypoints
 from numba.core.compiler_lock import global_compiler_lock
 
+from densemble.caches import cache_home, is_writable
 from densemble.digest import code_digest
 from densemble.errors import InputError
+from densemble.locks import file_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _numba_settings: Any = numba.config  # its attributes are made at run time
+_locked: set[Path] = set()
+
+# Numba would load other packages' extensions at a first call, outside its lock. A second thread then
+# compiles against half-filled tables, and crashes.
+with global_compiler_lock:
+    entrypoints.init_all()
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -27,7 +35,10 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         folder = _cache_root() / f"{function.__module__}-{code_digest(function.__module__)}"
-        _make_writable(folder)
+        if not is_writable(folder):
+            raise InputError(
+                f"{folder.parent}: compiled code cannot be kept here; name a folder in DENSEMBLE_CACHE"
+            )
         dispatcher: Any = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
         if _numba_settings.DISABLE_JIT:
             return function
@@ -36,36 +47,57 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
             dispatcher.enable_caching()
         finally:
             _numba_settings.CACHE_DIR = configured
-        dispatcher.compile = _one_process_at_a_time(dispatcher.compile, folder)
+        dispatcher.compile = _with_checked_cache(dispatcher.compile, folder, function.__name__)
         return cast(Function, dispatcher)
 
     return decorate
 
 
 def _cache_root() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("DENSEMBLE_CACHE") or home / "densemble")
+    return Path(os.environ.get("DENSEMBLE_CACHE") or cache_home() / "densemble")
 
 
-def _make_writable(folder: Path) -> None:
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise InputError(
-            f"{folder.parent}: compiled code cannot be kept here; name a folder in DENSEMBLE_CACHE"
-        )
+def _with_checked_cache(
+    compile_or_load: Callable[[Any], Any], folder: Path, name: str
+) -> Callable[[Any], Any]:
+    """Numba would run a damaged file of its cache, or fail on it for ever. So each has a checksum."""
+
+    def files() -> Iterator[Path]:
+        """Numba names them MODULE.FUNCTION-LINE.*"""
+        return folder.glob(f"*/*.{name}-*.nb[ic]")
+
+    def checked(signature: Any) -> Any:
+        with _one_process_at_a_time(folder):
+            for file in files():
+                with suppress(FileNotFoundError):
+                    if not _checksum(file).exists():
+                        file.unlink()
+            try:
+                return compile_or_load(signature)
+            finally:
+                for file in files():
+                    with suppress(FileNotFoundError):
+                        if not (checksum := _checksum(file)).exists():
+                            checksum.touch()
+
+    return checked
 
 
-@cache
-def _lock(folder: Path, process: int) -> FileLock:
-    """One for each process, since a lock does not survive a fork."""
-    return FileLock(folder / "lock")
+def _checksum(file: Path) -> Path:
+    """An empty file whose name holds it."""
+    return file.with_name(f"{file.name}.{hashlib.sha256(file.read_bytes()).hexdigest()[:16]}")
 
 
-def _one_process_at_a_time(compile_or_load: Callable[[Any], Any], folder: Path) -> Callable[[Any], Any]:
-    def locked(signature: Any) -> Any:
-        # Numba's lock first: it is held already when one compiled function calls another.
-        with global_compiler_lock, _lock(folder, os.getpid()):
-            return compile_or_load(signature)
-
-    return locked
+@contextmanager
+def _one_process_at_a_time(folder: Path) -> Iterator[None]:
+    # Numba's lock first. Both are held already when one compiled function calls another of its module.
+    with global_compiler_lock:
+        if folder in _locked:
+            yield
+            return
+        with file_lock(folder / "lock"):
+            _locked.add(folder)
+            try:
+                yield
+            finally:
+                _locked.remove(folder)

@@ -1,5 +1,6 @@
 """Where networks run, and what keeps a GPU busy: pinned batches, bf16 and captured graphs."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,25 +11,43 @@ import torch
 
 from densemble.errors import DensembleError
 
+log = logging.getLogger(__name__)
 Batch = dict[str, torch.Tensor]
 DeviceName = Literal["auto", "cpu", "cuda"]
 
 
 def choose_device(name: DeviceName = "auto") -> torch.device:
-    """`auto` takes a GPU if there is one; `cuda` insists on one that works."""
+    """`auto` takes a GPU if there is one that works; `cuda` insists on one."""
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
+    if not (fault := _gpu_fault()):
+        return torch.device("cuda")
+    if name == "cuda":
+        raise DensembleError(f"no usable GPU: {fault}. Or run without GPUs")
+    log.warning("no usable GPU, so the CPU does the work: %s", fault)
+    return torch.device("cpu")
+
+
+def _gpu_fault() -> str | None:
+    """The cause, and the build of torch that would work."""
+    version = torch.__version__.partition("+")[0]
+    install = f"pip install --force-reinstall torch=={version} --index-url https://download.pytorch.org/whl"
+    older = f"For a V100 or a CUDA 12 driver, install the cu126 wheel: {install}/cu126"
     if not torch.backends.cuda.is_built():
-        cause = f"torch {torch.__version__} is a build without CUDA"
-    elif not torch.cuda.is_available():
-        cause = f"torch sees none (CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES', 'unset')})"
-    else:
+        return f"torch {torch.__version__} is a build without CUDA. {older}; for newer ones, the cu130 wheel"
+    if torch.cuda.is_available():
         try:
             torch.ones(1, device="cuda").add(1).item()
-            return torch.device("cuda")
+            return None
         except RuntimeError as error:
             cause = str(error).splitlines()[0]
-    raise DensembleError(f"no usable GPU: {cause}. Mend that, or run without GPUs")
+        if "out of memory" in cause or "busy" in cause:
+            return cause
+    else:
+        cause = f"torch sees none (CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES', 'unset')})"
+    newer = f"For a Blackwell or newer card, install the cu130 wheel: {install}/cu130"
+    mend = newer if str(torch.version.cuda).startswith("12") else older
+    return f"{cause}. This torch is built for CUDA {torch.version.cuda}. {mend}"
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
