@@ -65,7 +65,7 @@ def test_the_shift_on_the_richer_basis_is_the_bias(outside_the_basis):
 
 def test_slopes_remove_that_bias_and_finer_cells_reduce_it(outside_the_basis):
     *samples, truth = outside_the_basis
-    options = {"data_weight": "v", "terms": "cos1,cos2,cos3"}
+    options = {"data_weight": "v", "terms": "cos1,cos2,cos3", "systematic": False}
     misses = [
         np.abs(unfold(*samples, **options, **change).estimates_.values[:, -1] - truth[:, -1]).max()
         for change in ({}, {"variables": [VARIABLE | {"split": 2}]}, {"slopes": True})
@@ -101,9 +101,12 @@ def test_a_blind_cell_is_named(samples):
     ("change", "message"),
     [
         ({"variables": [VARIABLE | {"edges": [0, 1, 1.3, 2]}]}, r"the cell 1.3 ≤ x < 2 is empty"),
-        ({"variables": [VARIABLE | {"edges": [0, 0.4, 0.43, 0.46, 0.49, 1]}]}, r"0.4\d* ≤ x < 0.4\d* makes"),
         (
-            {"variables": [VARIABLE | {"edges": [0, 0.5, 0.502, 1]}]},
+            {"variables": [VARIABLE | {"edges": [0, 0.4, 0.43, 0.46, 0.49, 1]}], "regularise": False},
+            r"0.4\d* ≤ x < 0.4\d* makes",
+        ),
+        (
+            {"variables": [VARIABLE | {"edges": [0, 0.5, 0.502, 1]}], "regularise": False},
             r"0.5 ≤ x < 0.502 has only \d+ effective",
         ),
         ({"luminosity_ratio": None}, "give luminosity_ratio"),
@@ -133,13 +136,39 @@ def test_background_cannot_be_fitted_to_data_that_were_cut_at_the_range(samples)
         unfold(data, samples[1], background="fit")
 
 
-def test_it_warns_of_what_it_cannot_check(samples):
+def test_a_small_simulation_gives_a_systematic_error_or_a_refusal(samples):
     data, simulation = samples
-    few = {name: values[np.isfinite(simulation["x"])][:1600] for name, values in simulation.items()}
-    model = unfold(data, few, luminosity_ratio=8)
-    assert model.estimates_.systematic is None
-    for warning in ("no systematic error", "can be biased by several percent", "no acceptance is corrected"):
-        assert warning in " ".join(model.warnings_)
+    few = {name: values[:3000] for name, values in simulation.items()}
+    estimates = unfold(data, few, luminosity_ratio=10).estimates_
+    assert (np.abs(estimates.values[:, :3] - toy.truth(60_000)) < 3 * estimates.total_errors[:, :3]).all()
+    assert estimates.systematic.min() > 0
+    with pytest.raises(InputError, match="would have no systematic error"):
+        unfold(data, few, luminosity_ratio=10, regularise=False)
+    unchecked = unfold(data, few, luminosity_ratio=10, systematic=False)
+    assert "can be biased by several percent" in unchecked.warnings_[0]
+
+
+def test_a_simulation_without_rejected_events_must_say_so(samples):
+    data, simulation = samples
+    accepted = {name: values[np.isfinite(simulation["x"])] for name, values in simulation.items()}
+    with pytest.raises(InputError, match="say 'accepted: all'"):
+        unfold(data, accepted)
+    inside = np.sum((data["x"] >= 0) & (data["x"] < 1))
+    assert unfold(data, accepted, accepted="all").overall_.values[0, 0] == pytest.approx(inside, rel=0.03)
+
+
+def test_moments_in_cells_narrower_than_the_resolution():
+    rng, edges = np.random.default_rng(4), np.linspace(0, 1, 11)
+
+    def nature(x, phi):
+        return (1.2 - 0.4 * x) * (1 + 0.3 * np.sin(3 * x) * np.cos(phi))
+
+    samples = toy.data(rng, 300_000, 0.12, nature), toy.simulation(rng, 300_000, 0.12)
+    model = unfold(*samples, variables=[VARIABLE | {"edges": edges}], terms="cos1")
+    misses = model.estimates_.values[:, 1] - 0.3 * np.sin(3 * (edges[1:] - 0.05))
+    assert model.effective_parameters_ < 20
+    assert (np.abs(misses) < 3 * model.estimates_.total_errors[:, 1]).all()
+    assert model.estimates_.total_errors[:, 1].max() < 0.05
 
 
 def test_angles_folded_into_half_a_turn_still_get_a_systematic(samples):

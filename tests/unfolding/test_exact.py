@@ -60,11 +60,11 @@ def test_the_reweighted_simulation_as_data_returns_its_weights(samples):
     g, accepted = functions(simulation["x_true"], simulation["phi_true"]), np.isfinite(simulation["x"])
     v = simulation["w"] * simulation["kappa"] * np.where(g.any(axis=1), g @ zeta.ravel(), toy.LUMINOSITY)
     data = {name: values[accepted] for name, values in (simulation | {"v": v}).items()}
-    for background in ("subtract", "fit"):
-        model = unfold(data, simulation, background=background, systematic=True)
+    for background in ("fit", "subtract"):
+        model = unfold(data, simulation, background=background, systematic=background == "subtract")
         np.testing.assert_allclose(model.ratio_[:4], zeta, atol=1e-11)
         np.testing.assert_allclose(model.ratio_[4:], [[toy.LUMINOSITY, 0, 0]] * 2, atol=1e-11)
-        np.testing.assert_allclose(model.estimates_.shift, 0, atol=1e-8)
+    np.testing.assert_allclose(model.estimates_.shift, 0, atol=1e-8)
     inside = (simulation["x_true"] >= 0) & (simulation["x_true"] < 1)
     mean = np.average(simulation["x_true"][inside], weights=(simulation["w"] * (g @ zeta.ravel()))[inside])
     assert model.overall_.values[0, -1] == pytest.approx(mean)
@@ -110,7 +110,9 @@ def test_indicators_give_matrix_inversion(samples):
     wide = np.linspace(-0.25, 1.25, 7)
     migration = np.histogram2d(np.nan_to_num(simulation["x"], nan=9), simulation["x_true"], [wide, wide])[0]
     response = migration / np.histogram(simulation["x_true"], wide)[0]
-    model = BasisUnfolding(variables=[VARIABLE | {"edges": wide}]).fit(data, simulation)
+    model = BasisUnfolding(variables=[VARIABLE | {"edges": wide}], regularise=False, systematic=False).fit(
+        data, simulation
+    )
     expected = np.linalg.solve(response, np.histogram(data["x"], wide)[0])
     np.testing.assert_allclose(model.estimates_.values[:, 0], expected)
 

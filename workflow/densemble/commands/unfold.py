@@ -16,7 +16,11 @@ from densemble.storage.tables import check_table_name, write_table
 @click.command("unfold")
 @click.argument("spec", type=INPUT_FILE, metavar="SPEC.yaml")
 @click.option("-o", "--output", type=OUTPUT_FILE, help="A row for each cell: .csv, .tsv or .parquet.")
-@click.option("--covariance", type=OUTPUT_FILE, help="The statistical covariance, as a table.")
+@click.option(
+    "--covariance",
+    type=OUTPUT_FILE,
+    help="The covariance (statistical, and any regularisation's), as a table.",
+)
 @click.option(
     "--plots", type=click.Path(file_okay=False, path_type=Path), help="A folder for the three figures."
 )
@@ -36,7 +40,16 @@ def command(
       angle: {generated: phi_true, measured: phi}
       terms: [cos(phi), cos(2phi)]
       luminosity_ratio: 0.5         # the data's over the simulation's
+
+    \b
+    Or a histogram and a response matrix:
+      histogram: counts.csv
+      response: matrix.csv
+      response_rows: measured
+      generated: generated.csv
+      edges: [0, 1, 2, 4]
     """
+    from densemble.storage.matrices import file_of
     from densemble.unfolding import tables
 
     if output and covariance and output.resolve() == covariance.resolve():
@@ -46,7 +59,7 @@ def command(
     outputs = {path: columns for path, columns in wanted if path}
     for path in outputs:
         check_table_name(path)
-        refuse_overwrite(path, [specification.data, specification.simulation])
+        refuse_overwrite(path, list(map(file_of, specification.files.values())))
 
     with naming(spec):
         model = tables.unfold_tables(specification)
@@ -79,9 +92,12 @@ def _summary(result: dict[str, Any], shown: int) -> str:
         tabulate(rows, [*variables, "yield", *(f"2⟨{name}⟩" for name in names[1:])], stralign="right"),
         "",
     ]
-    lines.append(
-        f"The first error is statistical, with the simulation's. Condition number {result['condition']:.3g}."
-    )
+    if result["regularised"]:
+        method = f"Regularised, to {result['effective_parameters']:.1f} effective parameters."
+    else:
+        method = f"Condition number {result['condition']:.3g}."
+    lines.append(f"The first error is statistical, with the simulation's. {method}")
     if result["richer_basis"]:
-        lines.append(f"The second is systematic, from the shift on adding {result['richer_basis']}.")
+        bias = "the regularisation's bias and " if result["regularised"] else ""
+        lines.append(f"The second is systematic, from {bias}the shift on adding {result['richer_basis']}.")
     return "\n".join([*lines, *(f"Warning: {warning}." for warning in result["warnings"])])

@@ -24,7 +24,10 @@ def _plot_moments(path: Path, model: BasisUnfolding, true_totals: np.ndarray | N
     with figure(path, 1.5 + 1.9 * len(projections), 0.8 + 1.6 * shown) as drawing:
         grid = drawing.subplots(shown, len(projections), sharex="col", sharey="row", squeeze=False)
         for axis, (name, estimates) in enumerate(projections.items()):
-            x = estimates.values[:, shown + axis] if model.projections_ else np.zeros(1)
+            if len(estimates.names) > shown and model.projections_:
+                x = estimates.values[:, shown + axis]
+            else:
+                x = np.mean(model.cells_.boxes, axis=0)[:, 0] if model.projections_ else np.zeros(1)
             for row, axes in enumerate(grid[:, axis]):
                 y, total = estimates.values[:, row], estimates.total_errors[:, row]
                 axes.errorbar(x, y, total, fmt="none", color=COLOURS[5], linewidth=5, label="with systematic")
@@ -48,7 +51,9 @@ def _plot_pulls(path: Path, model: BasisUnfolding, true_totals: np.ndarray | Non
         pulls["(result − truth) / statistical error"] = residuals / estimates.errors
         pulls["(result − truth) / total error"] = residuals / estimates.total_errors
     elif estimates.shift is not None:
-        pulls["shift on the richer basis / statistical error"] = estimates.shift / estimates.errors
+        pulls["shift on the richer basis / statistical error"] = estimates.shift / np.maximum(
+            estimates.errors, 1e-300
+        )
     # Without terms the means are all that there is to see; with them, one mean stands for the others.
     shown = min(len(estimates.names), 2 + len(model.terms_))
     with figure(path, 6.5, 0.9 + 1.1 * shown) as drawing:
@@ -69,10 +74,11 @@ def _plot_pulls(path: Path, model: BasisUnfolding, true_totals: np.ndarray | Non
 def _plot_correlation(path: Path, model: BasisUnfolding) -> None:
     estimates, shown = model.estimates_, 1 + len(model.terms_)
     order = np.arange(estimates.values.size).reshape(estimates.values.shape)[:, :shown].T.ravel()
-    errors, cells = estimates.errors.ravel()[order], len(estimates.values)
+    covariance, cells = estimates.full_covariance[np.ix_(order, order)], len(estimates.values)
+    errors = np.sqrt(np.diag(covariance))
     with figure(path, 5.4, 4.5) as drawing:
         axes = drawing.subplots()
-        correlation = estimates.covariance[np.ix_(order, order)] / np.outer(errors, errors)
+        correlation = covariance / np.outer(errors, errors)
         # The diagonal says nothing, and would leave no colours for the rest.
         np.fill_diagonal(correlation, np.nan)
         reach = np.nanmax(np.abs(correlation), initial=0.01)
@@ -81,4 +87,4 @@ def _plot_correlation(path: Path, model: BasisUnfolding) -> None:
         axes.set_xticks(middles, estimates.names[:shown])
         axes.set_yticks(middles, estimates.names[:shown], rotation=90, va="center")
         axes.set_xlabel(f"each quantity in its {cells} cells")
-        drawing.colorbar(image, label="statistical correlation")
+        drawing.colorbar(image, label="correlation")

@@ -58,7 +58,7 @@ class _Parquet(_Typed):
 class _Root(_Typed):
     def __init__(self, path: Path, tree: str | None) -> None:
         self._path = path
-        with self._open() as file:
+        with open_root(self._path) as file:
             trees = file.keys(filter_classname=["TTree", "TNtuple*", "ROOT::RNTuple"], cycle=False)
             if tree not in trees and (tree or len(trees) != 1):
                 raise InputError(f"{path}: name one of its trees ({', '.join(trees) or 'it has none'})")
@@ -66,25 +66,26 @@ class _Root(_Typed):
             self.names, self.rows = file[self._tree].keys(), file[self._tree].num_entries
 
     def column(self, index: int) -> pa.Array:
-        with self._open() as file:
+        with open_root(self._path) as file:
             branch = file[self._tree][self.names[index]].array()
         import awkward
 
         return awkward.to_arrow(branch, extensionarray=False)
 
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
+
+@contextmanager
+def open_root(path: Path) -> Iterator[Any]:
+    try:
+        import uproot
+    except ImportError:
+        raise InputError(f"{path}: ROOT files need uproot: pip install uproot") from None
+    with path.open("rb") as stream:
         try:
-            import uproot
-        except ImportError:
-            raise InputError(f"{self._path}: ROOT files need uproot: pip install uproot") from None
-        with self._path.open("rb") as stream:
-            try:
-                yield uproot.open(stream)
-            except InputError:
-                raise
-            except (OSError, ValueError, uproot.DeserializationError):
-                raise InputError(f"{self._path}: truncated, damaged or not ROOT; copy it again") from None
+            yield uproot.open(stream)
+        except InputError:
+            raise
+        except (OSError, ValueError, uproot.DeserializationError):
+            raise InputError(f"{path}: truncated, damaged or not ROOT; copy it again") from None
 
 
 class _Subset:

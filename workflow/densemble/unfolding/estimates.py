@@ -12,6 +12,7 @@ class Estimates:
 
     `covariance` is statistical, and includes `simulation_covariance`. `shift` is the result on a richer basis
     less this one, and `shift_errors` the data's noise in that difference; both are None if there is none.
+    `bias_covariance` is that of the bias which regularisation may leave.
     """
 
     names: tuple[str, ...]
@@ -20,6 +21,11 @@ class Estimates:
     simulation_covariance: np.ndarray
     shift: np.ndarray | None = None
     shift_errors: np.ndarray | None = None
+    bias_covariance: np.ndarray | None = None
+
+    @property
+    def full_covariance(self) -> np.ndarray:
+        return self.covariance if self.bias_covariance is None else self.covariance + self.bias_covariance
 
     @property
     def errors(self) -> np.ndarray:
@@ -34,7 +40,8 @@ class Estimates:
         """The shift and its error in quadrature: a shift that noise made small must not hide a bias."""
         if self.shift is None or self.shift_errors is None:
             return None
-        return np.hypot(self.shift, self.shift_errors)
+        bias = 0 if self.bias_covariance is None else _errors(self.bias_covariance, self.values)
+        return np.sqrt(self.shift**2 + self.shift_errors**2 + bias**2)
 
     @property
     def total_errors(self) -> np.ndarray:
@@ -50,6 +57,7 @@ class Richer(NamedTuple):
 
     totals: np.ndarray
     shift_covariance: np.ndarray
+    bias_covariance: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,8 @@ class Totals:
         if self.richer is None:
             return Estimates(*statistical)
         shift = derived(members @ self.richer.totals, self.terms) - values
-        return Estimates(*statistical, shift, _errors(propagate(self.richer.shift_covariance), values))
+        bias = None if self.richer.bias_covariance is None else propagate(self.richer.bias_covariance)
+        return Estimates(*statistical, shift, _errors(propagate(self.richer.shift_covariance), values), bias)
 
 
 def derived(totals: np.ndarray, terms: int) -> np.ndarray:

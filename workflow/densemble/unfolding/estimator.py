@@ -9,17 +9,21 @@ from numpy.typing import ArrayLike
 from densemble.statistics.arrays import as_points
 from densemble.statistics.estimator import Estimator
 from densemble.storage.tables import Table
-from densemble.unfolding.design import Design, Enrichment, enrichments, make_design
-from densemble.unfolding.estimates import Estimates, Richer, Totals
-from densemble.unfolding.events import Simulation, data_from, simulation_from
+from densemble.unfolding.design import Design, make_design
+from densemble.unfolding.estimates import Estimates, Totals
+from densemble.unfolding.events import Data, Simulation, data_from, simulation_from
+from densemble.unfolding.histograms import Histograms, binned_events, migration_axis
 from densemble.unfolding.inversion import IllPosedError
+from densemble.unfolding.resolution import Axis, calibrated, measure_axis
 from densemble.unfolding.settings import Unfolding
-from densemble.unfolding.solution import AMPLE_SIMULATED, Solution, solve
-from densemble.unfolding.sums import System, data_covariance, simulation_covariance, sum_system
+from densemble.unfolding.solution import AMPLE_SIMULATED, Smoothing, Solution
+from densemble.unfolding.strategy import Outcome, unfold
+from densemble.unfolding.sums import data_covariance, simulation_covariance
 
 Columns = Table | Mapping[str, Any]
 # A moment is a ratio to the yield, so its error is Gaussian only if the yield is this well measured.
 _SIGNIFICANT_YIELD = 3
+_POOR_FIT = 1e-4
 
 
 class BasisUnfolding(Estimator):
@@ -31,7 +35,9 @@ class BasisUnfolding(Estimator):
     estimates_: the yield, moments and means in each cell, with their covariance and systematic shift.
     overall_, projections_: the same for the whole region, and for the bins of each variable.
     ratio_: ζ, the coefficients of truth over simulation, by cell and function.
-    condition_, richer_basis_, warnings_: the checks' findings.
+    measured_ranges_: the span of each variable's measured cells.
+    condition_ (of an inversion), effective_parameters_ (of a regularised solution), richer_basis_, warnings_:
+    the checks' findings.
     """
 
     def __init__(self, **parameters: Any) -> None:
@@ -46,29 +52,51 @@ class BasisUnfolding(Estimator):
 
     def fit(self, data: Columns, simulation: Columns) -> Self:
         """Both are tables, data frames or mappings of arrays. The simulation has every generated event."""
-        self.settings_ = settings = Unfolding.parse(self.get_params(), "unfolding")
-        measured = data_from(data, settings)
-        design = make_design(settings, measured)
-        simulated = simulation_from(simulation, settings)
-        self.cells_, self.terms_, self._report = design.report.cells, design.terms, design.report
-        self.warnings_: list[str] = []
+        settings = Unfolding.parse(self.get_params(), "unfolding")
+        measured, simulated = data_from(data, settings), simulation_from(simulation, settings)
+        axes = [measure_axis(variable, simulated, axis) for axis, variable in enumerate(settings.variables)]
+        return self._fit(settings, calibrated(measured, axes), calibrated(simulated, axes), axes)
 
-        # One pass serves every basis: the sums of a poorer one are among those of the richest.
-        options = enrichments(settings, design) if settings.systematic else []
-        richest = design.enriched(list(dict.fromkeys(f for option in options for f in option.functions)))
-        system = sum_system(richest, measured, simulated, settings.background == "fit")
-        solution = solve(richest, system, design.ratio.functions, settings)
+    @classmethod
+    def of_histograms(cls, **histograms: Any) -> Self:
+        """Fitted to a histogram and a response matrix, given as the fields of `histograms.Histograms`."""
+        plain = {key: np.asarray(v).tolist() if np.ndim(v) else v for key, v in histograms.items()}
+        given = Histograms.parse(plain, "the histograms")
+        settings, (data, simulation) = given.unfolding, binned_events(given)
+        model = cls(**dict(settings))._fit(settings, data, simulation, [migration_axis(given, simulation)])
+        if model._report.cells.locate(simulation.generated.variables[0][:, None]).max() < len(model.cells_):
+            model.warnings_.append(
+                "the response has no true bins beyond the edges, so no event is taken to be smeared in from there"
+            )
+        return model
+
+    def _fit(self, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]) -> Self:
+        outcome = unfold(make_design(settings, data, axes), settings, data, simulation, axes)
+        design, solution, test = outcome.design, outcome.solution, outcome.design.test.cells
+        self.settings_, self.richer_basis_, self.warnings_ = settings, outcome.richer_basis, outcome.warnings
+        self.cells_, self.terms_, self._report = design.report.cells, design.terms, design.report
+        self.measured_ranges_ = [
+            np.sort(axis.typical(np.array(ends)))
+            for axis, *ends in zip(axes, test.low, test.high, strict=True)
+        ]
         self.ratio_ = solution.coefficients[:, : design.ratio.shape[1]].copy()
-        self.condition_ = solution.inverse.condition
-        covariance, from_simulation = self._covariances(design, system, simulated, solution)
-        self._check(design, simulated, solution, np.diag(covariance)[:: solution.totals.shape[1]])
-        richer = None
-        if found := self._solve_richer(design, richest, system, options):
-            richer = Richer(found.totals, data_covariance(system, found.transfer - solution.transfer))
-        names = ("yield", *map(str, design.terms), *(f"mean({name})" for name in settings.averaged))
+        self.condition_ = solution.condition
+        self.effective_parameters_ = solution.smoothing.effective_parameters if solution.smoothing else None
+        covariance, from_simulation = self._covariances(outcome)
+        means = (f"mean({name})" for name in settings.averaged[: design.averaged])
         self.totals_ = Totals(
-            names, len(design.terms), solution.totals, covariance, from_simulation, richer, simulated.origins
+            ("yield", *map(str, design.terms), *means),
+            len(design.terms),
+            solution.totals,
+            covariance,
+            from_simulation,
+            outcome.richer,
+            simulation.origins,
         )
+        if solution.smoothing:
+            self._check_regularised(design, solution, solution.smoothing)
+        else:
+            self._check(design, solution, np.diag(covariance)[:: solution.totals.shape[1]])
         self.estimates_ = self.totals_.estimates()
         self.overall_ = self.totals_.estimates(np.zeros(len(self.cells_), dtype=int))
         bins = np.indices(self.cells_.shape).reshape(-1, len(self.cells_))
@@ -89,37 +117,9 @@ class BasisUnfolding(Estimator):
         beta[: len(norms)] = self.totals_.values[:, : norms.shape[1]] / norms
         return np.sum(values * beta[cell], axis=1)
 
-    def _solve_richer(
-        self, design: Design, richest: Design, system: System, options: list[Enrichment]
-    ) -> Solution | None:
-        self.richer_basis_: str | None = None
-        obstacle = ""
-        for option in options:
-            try:
-                solution = solve(
-                    richest, system, (*design.ratio.functions, *option.functions), self.settings_
-                )
-            except IllPosedError as error:
-                obstacle = obstacle or str(error)
-                continue
-            self.richer_basis_ = option.description
-            if not option.complete:
-                self.warnings_.append(
-                    f"the systematic error tests only {option.description}, so it may be too small. "
-                    f"On the full richer basis, {obstacle or 'there would be too many functions'}"
-                )
-            return solution
-        if self.settings_.systematic:
-            self.warnings_.append(
-                "there is no systematic error, so the basis's bias is unknown. "
-                f"On a richer basis, {obstacle or 'there would be too many functions'}"
-            )
-        return None
-
-    def _covariances(
-        self, design: Design, system: System, simulation: Simulation, solution: Solution
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The totals' whole covariance, and the simulation's part of it."""
+    def _covariances(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+        """The totals' whole statistical covariance, and the simulation's part of it."""
+        design, simulation, solution = outcome.design, outcome.simulation, outcome.solution
         settings, transfer = self.settings_, solution.transfer
         background = np.tensordot(transfer, solution.background)
         per_luminosity = np.outer(background, background)
@@ -129,12 +129,36 @@ class BasisUnfolding(Estimator):
             from_simulation -= (
                 (settings.luminosity_ratio or 0) ** 2 * per_luminosity / simulation.independent_events
             )
-        covariance = data_covariance(system, transfer) + from_simulation
+        from_data = data_covariance(outcome.system, transfer)
+        if solution.smoothing:
+            from_data += solution.smoothing.data_correction
+            from_simulation += solution.smoothing.simulation_correction
+        covariance = from_data + from_simulation
         return covariance + settings.luminosity_ratio_error**2 * per_luminosity, from_simulation
 
-    def _check(
-        self, design: Design, simulation: Simulation, solution: Solution, variance: np.ndarray
-    ) -> None:
+    def _check_regularised(self, design: Design, solution: Solution, smoothing: Smoothing) -> None:
+        from scipy.special import chdtrc
+
+        if (blind := solution.simulated == 0).any():
+            self.warnings_.append(
+                f"no simulated event from {design.report.describe(int(blind.argmax()))} is measured, so the "
+                f"result there is an extrapolation ({blind.sum()} of the cells are like this)"
+            )
+        chi_squared, freedom = smoothing.misfit
+        if freedom >= 1 and chdtrc(freedom + smoothing.effective_parameters, chi_squared) < _POOR_FIT:
+            self.warnings_.append(
+                f"the result, folded again, misses the data (χ² = {chi_squared:.0f} for {freedom:.0f} degrees of "
+                "freedom), so its errors are too small; the simulation may not describe the detector"
+            )
+        estimates = self.totals_.estimates()
+        vague = estimates.values[:, 0] < _SIGNIFICANT_YIELD * estimates.total_errors[:, 0]
+        if vague.any() and design.terms:
+            self.warnings_.append(
+                f"the yield of {design.report.describe(int(vague.argmax()))} is under {_SIGNIFICANT_YIELD} "
+                "errors, so the errors of its moments are not reliable"
+            )
+
+    def _check(self, design: Design, solution: Solution, variance: np.ndarray) -> None:
         yields, errors = solution.totals[:, 0], np.sqrt(variance)
         worst = int(np.argmin(yields / errors))
         finding = f"{design.report.describe(worst)} has a yield of {yields[worst]:.4g} ± {errors[worst]:.2g}"
@@ -149,9 +173,4 @@ class BasisUnfolding(Estimator):
                 f"{design.ratio.describe(int(solution.simulated.argmin()))} has only "
                 f"{solution.simulated.min():.0f} accepted simulated events for each function; "
                 f"below {AMPLE_SIMULATED}, yields can be biased by several percent"
-            )
-        if simulation.acceptance.all():
-            self.warnings_.append(
-                "every simulated event is accepted, so no acceptance is corrected; if some were rejected, "
-                "keep their rows and name their flag under 'accepted'"
             )

@@ -14,6 +14,7 @@ from densemble.statistics.terms import in_radians
 from densemble.storage.tables import Table
 from densemble.unfolding.settings import Coordinate, Unfolding
 
+ALL = "all"
 _CHUNK = 1 << 15
 _PLACEHOLDER_EXCESS = 10
 Rows = slice | np.ndarray
@@ -44,6 +45,11 @@ class Data:
     measured: Coordinates
     weights: np.ndarray
     groups: np.ndarray | None
+    relative_errors: np.ndarray | None  # of the weights, where rows are the bins of a histogram
+
+    def noise(self, rows: Rows) -> np.ndarray | float:
+        """Each row's error over its weight, which for one event is 1."""
+        return 1.0 if self.relative_errors is None else self.relative_errors[rows]
 
     def chunks(self) -> Iterator[Chunk]:
         """Every row once, with the rows of a collision together."""
@@ -134,23 +140,34 @@ def data_from(source: Table | Mapping[str, Any], settings: Unfolding) -> Data:
     names = [each.in_data for each in settings.coordinates]
     columns = _Columns(source, "the data", [*names, settings.data_weight, settings.data_group])
     measured = columns.coordinates(settings, lambda coordinate: coordinate.in_data)
-    return Data(measured, *columns.weights_and_groups(settings.data_weight, settings.data_group))
+    return Data(measured, *columns.weights_and_groups(settings.data_weight, settings.data_group), None)
 
 
 def simulation_from(source: Table | Mapping[str, Any], settings: Unfolding) -> Simulation:
     names = [name for each in settings.coordinates for name in (each.generated, each.measured)]
-    others = [settings.accepted, settings.efficiency, settings.simulation_weight, settings.simulation_group]
+    has_all = source.has(ALL) if isinstance(source, Table) else ALL in source
+    flag = None if settings.accepted == ALL and not has_all else settings.accepted
+    others = [flag, settings.efficiency, settings.simulation_weight, settings.simulation_group]
     columns = _Columns(source, "the simulation", [*names, *settings.means, *others])
     generated = columns.coordinates(settings, lambda coordinate: coordinate.generated)
-    if settings.accepted:
-        flags = columns(settings.accepted)
-        columns.require(settings.accepted, (flags == 0) | (flags == 1), "it must be 0 or 1, or true or false")
+    if flag:
+        flags = columns(flag)
+        columns.require(flag, (flags == 0) | (flags == 1), "it must be 0 or 1, or true or false")
         accepted = flags == 1
+    elif settings.accepted:
+        accepted = np.ones(columns.rows, bool)
+        _refuse_placeholders(columns, settings)
     else:
         accepted = np.any(
             [np.isfinite(columns(each.measured, False)) for each in settings.coordinates], axis=0
         )
         _refuse_placeholders(columns, settings)
+        if accepted.all():
+            raise InputError(
+                f"{columns.what}: every event has measured values, so nothing tells the acceptance. Keep the "
+                "rejected events' rows and name the flag under 'accepted'; or, if no generated event was "
+                "rejected, say 'accepted: all'"
+            )
     acceptance = accepted
     if settings.efficiency:
         acceptance = np.where(accepted, columns(settings.efficiency, accepted), 0)
@@ -158,6 +175,7 @@ def simulation_from(source: Table | Mapping[str, Any], settings: Unfolding) -> S
     return Simulation(
         columns.coordinates(settings, lambda coordinate: coordinate.measured, accepted),
         *columns.weights_and_groups(settings.simulation_weight, settings.simulation_group),
+        None,
         generated,
         acceptance,
         [columns(name) for name in settings.averaged],

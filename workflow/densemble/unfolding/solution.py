@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from densemble.errors import InputError
 from densemble.unfolding.basis import Basis, Function
 from densemble.unfolding.design import Design
-from densemble.unfolding.inversion import IllPosedError, Inverse, invert
+from densemble.unfolding.inversion import IllPosedError, invert
 from densemble.unfolding.settings import Unfolding
 from densemble.unfolding.sums import System
 
@@ -19,32 +19,36 @@ LEAST_SIMULATED = 30
 AMPLE_SIMULATED = 150
 
 
+class Smoothing(NamedTuple):
+    """What regularisation adds: the covariance of its bias, and corrections to the two statistical ones."""
+
+    bias_covariance: np.ndarray
+    data_correction: np.ndarray
+    simulation_correction: np.ndarray
+    effective_parameters: float
+    misfit: tuple[float, float]  # χ², and its degrees of freedom
+
+
 @dataclass(frozen=True)
 class Solution:
     """`coefficients` is ζ by cell and function, with the luminosity ratio in subtracted outside cells.
 
-    `totals` is Bζ = Dβ by cell: the true sums of 1, of each term and of each averaged column.
+    `totals` is Bζ = Dβ by cell: the true sums of 1, of each term and of each averaged column. `transfer`
+    is M: the derivative of each total by the data's sum for each cell and function; 0 if that is unused.
     """
 
     coefficients: np.ndarray
     totals: np.ndarray
     background: np.ndarray
     simulated: np.ndarray
-    inverse: Inverse
-    projection: np.ndarray
-    equations: np.ndarray
-
-    @cached_property
-    def transfer(self) -> np.ndarray:
-        """M: the derivative of each total by the data's sum for each cell and function; 0 if it is unused."""
-        transfer = np.zeros((self.totals.size, *self.equations.shape))
-        transfer[:, self.equations] = self.inverse.transfer(self.projection)
-        return transfer
+    transfer: np.ndarray
+    condition: float | None
+    smoothing: Smoothing | None = None
 
 
 def solve(design: Design, system: System, functions: Sequence[Function], settings: Unfolding) -> Solution:
     """Solve on these `functions`, which are some or all of those that the system was summed for."""
-    ratio, test, fit = design.ratio, design.test, settings.background == "fit"
+    ratio, test, fit = design.ratio, design.test, design.sidebands
     inner, measured_inner = len(ratio.cells), len(test.cells)
     chosen = np.array([function in functions for function in ratio.functions])
     # An outside cell is a thin layer, with no room for a slope across it.
@@ -81,17 +85,19 @@ def solve(design: Design, system: System, functions: Sequence[Function], setting
     coefficients, background = np.zeros(unknowns.shape), np.zeros(equations.shape)
     if not fit:
         background = system.response[:, :, inner:, 0].sum(axis=2)
-        coefficients[inner:, 0] = _luminosity_ratio(settings, accepted[inner:].sum() / accepted.sum())
+        coefficients[inner:, 0] = luminosity_ratio(settings, accepted[inner:].sum() / accepted.sum())
     signal = system.data - (settings.luminosity_ratio or 0) * background
     coefficients[unknowns] = inverse.solve(signal[equations])
     reported = len(design.report.cells)
     projection = system.projection[:reported, :, column_cell, column].reshape(-1, len(column))
     totals = (projection @ coefficients[unknowns]).reshape(reported, -1)
     per_function = simulated[:inner] / len(functions)
-    return Solution(coefficients, totals, background, per_function, inverse, projection, equations)
+    transfer = np.zeros((totals.size, *equations.shape))
+    transfer[:, equations] = inverse.transfer(projection)
+    return Solution(coefficients, totals, background, per_function, transfer, inverse.condition)
 
 
-def _luminosity_ratio(settings: Unfolding, outside_share: float) -> float:
+def luminosity_ratio(settings: Unfolding, outside_share: float) -> float:
     if outside_share and settings.luminosity_ratio is None:
         raise InputError(
             f"{outside_share:.2%} of the selected simulation is smeared in from outside the ranges; "
@@ -109,13 +115,13 @@ def _check_cells(
     measured: np.ndarray,
     data: np.ndarray,
 ) -> None:
-    _refuse(
+    refuse_cells(
         design.ratio, (unknowns > 0) & (simulated == 0), "is empty: no accepted simulated event comes from it"
     )
-    _refuse(design.test, used & (measured <= 0), "is empty: no simulated event is measured in it")
-    _refuse(design.test, used & (data == 0), "is empty: no data are measured in it")
+    refuse_cells(design.test, used & (measured <= 0), "is empty: no simulated event is measured in it")
+    refuse_cells(design.test, used & (data == 0), "is empty: no data are measured in it")
     scarce = simulated < LEAST_SIMULATED * unknowns
-    _refuse(
+    refuse_cells(
         design.ratio,
         scarce,
         f"has only {simulated[scarce.argmax()]:.0f} effective accepted simulated events, and needs "
@@ -123,7 +129,7 @@ def _check_cells(
     )
 
 
-def _refuse(basis: Basis, faulty: np.ndarray, cause: str) -> None:
+def refuse_cells(basis: Basis, faulty: np.ndarray, cause: str) -> None:
     if faulty.any():
         cell = int(faulty.argmax())
         others = f" ({faulty.sum()} cells are like this)" if faulty.sum() > 1 else ""

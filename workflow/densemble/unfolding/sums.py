@@ -22,8 +22,7 @@ class System:
     accepted_squares: np.ndarray  # Σ (w a)² in each cell of g, over the events that are used
 
 
-def sum_system(design: Design, data: Data, simulation: Simulation, sidebands: bool) -> System:
-    """`sidebands` says whether events measured outside the region are used."""
+def sum_system(design: Design, data: Data, simulation: Simulation) -> System:
     test, ratio = design.test.shape, design.ratio.shape
     measured, response = OuterSum(test), OuterSum(test, ratio)
     projection, squares = OuterSum(design.report_shape, ratio), np.zeros(ratio[0])
@@ -31,6 +30,8 @@ def sum_system(design: Design, data: Data, simulation: Simulation, sidebands: bo
     data_squares = OuterSum(test, test)
     for blocks in ordered_map(lambda chunk: design.at_data(data, chunk), data.chunks()):
         measured.add(blocks, Blocks.constant(len(blocks.start) - 1))
+        if data.relative_errors is not None:
+            blocks = blocks.per_collision(data.relative_errors, None)
         data_squares.add(blocks, blocks)
     for at in ordered_map(lambda chunk: design.at_simulation(simulation, chunk.rows), simulation.chunks()):
         accepted = at.weights * at.acceptance
@@ -38,10 +39,10 @@ def sum_system(design: Design, data: Data, simulation: Simulation, sidebands: bo
         projection.add(at.report, at.ratio, at.weights)
         if gram:
             gram.add(at.test, at.test, accepted)
-        if not sidebands:
+        if not design.sidebands:
             rows = np.flatnonzero(at.acceptance)
             accepted[rows] *= at.test.cell[at.test.start[rows]] < len(design.test.cells)
-        squares += np.bincount(at.ratio.cell, accepted**2, ratio[0])
+        squares += np.bincount(at.ratio.cell, (accepted * at.noise) ** 2, ratio[0])
     return System(
         measured.total[:, :, 0, 0],
         data_squares.total,
@@ -71,7 +72,7 @@ def simulation_covariance(
 
     def evaluate(chunk: Chunk) -> tuple[Blocks, Blocks]:
         at = design.at_simulation(simulation, chunk.rows)
-        factors = _reweighted(at, coefficients)
+        factors = _reweighted(at, coefficients) * at.noise
         return (
             at.report.per_collision(factors, chunk.collisions),
             at.test.per_collision(factors * at.acceptance, chunk.collisions),

@@ -9,17 +9,22 @@ from densemble.storage.tables import read_table
 from densemble.storage.yaml_files import read_yaml
 from densemble.unfolding.estimates import Estimates
 from densemble.unfolding.estimator import BasisUnfolding
+from densemble.unfolding.histograms import Histograms
 from densemble.unfolding.settings import Specification, Unfolding
 
 
-def read_specification(path: Path) -> Specification:
-    """The tables' paths start from the file's own folder."""
-    specification = Specification.parse(read_yaml(path), str(path))
-    tables = {key: path.parent / getattr(specification, key).expanduser() for key in ("data", "simulation")}
-    return specification.model_copy(update=tables)
+def read_specification(path: Path) -> Specification | Histograms:
+    """The files' paths start from this one's own folder."""
+    values = read_yaml(path)
+    binned = isinstance(values, dict) and bool({"histogram", "response"} & set(values))
+    specification = Histograms.parse(values, str(path)) if binned else Specification.parse(values, str(path))
+    files = {key: path.parent / file.expanduser() for key, file in specification.files.items()}
+    return specification.model_copy(update=files)
 
 
-def unfold_tables(specification: Specification) -> BasisUnfolding:
+def unfold_tables(specification: Specification | Histograms) -> BasisUnfolding:
+    if isinstance(specification, Histograms):
+        return BasisUnfolding.of_histograms(**dict(specification))
     data = read_table(specification.data, specification.data_tree)
     simulation = read_table(specification.simulation, specification.simulation_tree)
     parameters = {name: getattr(specification, name) for name in Unfolding.model_fields}
@@ -41,10 +46,10 @@ def cells_table(model: BasisUnfolding) -> dict[str, np.ndarray]:
 
 
 def covariance_table(model: BasisUnfolding) -> dict[str, np.ndarray]:
-    """The statistical covariance, with a row and a column for each cell and quantity."""
+    """The statistical covariance and any regularisation's, with a row and a column for each result."""
     estimates = model.estimates_
     labels = [f"{cell}:{name}" for cell in range(len(estimates.values)) for name in estimates.names]
-    return {"quantity": np.array(labels), **dict(zip(labels, estimates.covariance, strict=True))}
+    return {"quantity": np.array(labels), **dict(zip(labels, estimates.full_covariance, strict=True))}
 
 
 def unfolding_result(model: BasisUnfolding) -> dict[str, Any]:
@@ -57,8 +62,11 @@ def unfolding_result(model: BasisUnfolding) -> dict[str, Any]:
         "quantities": list(model.estimates_.names),
         "overall": _rows(model.overall_)[0],
         "cells": cells,
-        "covariance": model.estimates_.covariance.tolist(),
+        "covariance": model.estimates_.full_covariance.tolist(),
         "projections": {name: _rows(estimates) for name, estimates in model.projections_.items()},
+        "measured_ranges": dict(zip(names, np.array(model.measured_ranges_).tolist(), strict=True)),
+        "regularised": model.effective_parameters_ is not None,
+        "effective_parameters": model.effective_parameters_,
         "condition": model.condition_,
         "richer_basis": model.richer_basis_,
         "warnings": model.warnings_,
@@ -72,6 +80,7 @@ def _fields(estimates: Estimates) -> dict[str, np.ndarray | None]:
         "simulation_error": estimates.simulation_errors,
         "systematic": estimates.systematic,
         "shift": estimates.shift,
+        "total_error": estimates.total_errors,
     }
 
 
