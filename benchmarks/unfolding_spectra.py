@@ -1,9 +1,9 @@
 """One-variable spectra: the total errors' coverage, and the RMS error beside pyunfold's.
 
-The first three are the introductory examples of pyunfold, OmniFold and RooUnfold. The others have what a
-smoothness prior likes least: a resonance, or a step, that the simulation lacks. Data and simulation are redrawn
-for each repetition. pyunfold runs at its default stopping, from its default flat prior and from the
-simulation's, with bins for what lies beyond the edges. Coverage counts the cells that expect 5 true events.
+The first three are the introductory examples of pyunfold, OmniFold and RooUnfold. The last three are hard for
+a smoothness prior: a resonance and a step that the simulation lacks, and a steep fall. Data and simulation
+are redrawn for each repetition. pyunfold runs at its default stopping, from its default flat prior and from
+the simulation's, with bins for what lies beyond the edges. Coverage counts the cells that expect 5 events.
 """
 
 from collections.abc import Callable

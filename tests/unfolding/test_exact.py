@@ -54,8 +54,11 @@ def totals(model):
     return model.totals_.values.ravel()[kept], model.totals_.covariance[np.ix_(kept, kept)]
 
 
-def test_the_reweighted_simulation_as_data_returns_its_weights(samples):
-    _, simulation = samples
+def test_the_reweighted_simulation_as_data_returns_its_weights():
+    rng = np.random.default_rng(0)
+    simulation = toy.simulation(rng, 100_000) | dict(
+        zip(("w", "kappa"), rng.uniform(0.6, 1, (2, 100_000)), strict=True)
+    )
     zeta = np.random.default_rng(1).uniform([0.8, -0.2, -0.2], [1.2, 0.2, 0.2], (4, 3))
     g, accepted = functions(simulation["x_true"], simulation["phi_true"]), np.isfinite(simulation["x"])
     v = simulation["w"] * simulation["kappa"] * np.where(g.any(axis=1), g @ zeta.ravel(), toy.LUMINOSITY)

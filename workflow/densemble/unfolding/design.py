@@ -43,7 +43,7 @@ class Evaluated(NamedTuple):
 class Design:
     """f (`report`, followed by the columns to average), g (`ratio`) and e (`test`).
 
-    `parents` holds the report's cell for each of the ratio's. `sidebands` says whether events that are measured
+    `parents` holds the report's cell for each of the ratio's. `sidebands` says whether events measured
     beyond the test's cells are used.
     """
 
@@ -57,7 +57,7 @@ class Design:
 
     @property
     def places(self) -> np.ndarray:
-        """The centres of the ratio's cells, in units of the ranges; logarithmic along an axis whose cells grow."""
+        """The centres of the ratio's cells, in units of the ranges; logarithmic where the cells grow."""
         places, cells = np.mean(self.ratio.cells.boxes, axis=0), self.report.cells
         first, last = (cells.boxes[1] - cells.boxes[0])[[0, -1]]
         scale = np.where(last > 4 * first, 2 * first, 100 * (cells.high - cells.low))
@@ -148,7 +148,8 @@ def parents_of(numbers: np.ndarray, report: Basis, ratio: Basis) -> np.ndarray:
 
 def _tree(levels: Sequence[tuple[Any, int]], points: np.ndarray) -> Cells:
     """Each level has its edges, or its two ends and a number of equal counts."""
-    cells = Cells(*(np.array([edges[end] for edges, _ in levels], float) for end in (0, -1)))
+    low, high = (np.array([edges[end] for edges, _ in levels], float) for end in (0, -1))
+    cells = Cells(low, high)
     for axis, (edges, parts) in enumerate(levels):
         cells = (
             cells.split_at(axis, edges[1:-1])

@@ -66,7 +66,7 @@ class BasisUnfolding(Estimator):
         model = cls(**dict(settings))._fit(settings, data, simulation, [migration_axis(given, simulation)])
         if model._report.cells.locate(simulation.generated.variables[0][:, None]).max() < len(model.cells_):
             model.warnings_.append(
-                "the response has no true bins beyond the edges, so no event is taken to be smeared in from there"
+                "the response has no true bins beyond the edges, so nothing is taken to migrate in"
             )
         return model
 
@@ -147,8 +147,8 @@ class BasisUnfolding(Estimator):
         chi_squared, freedom = smoothing.misfit
         if freedom >= 1 and chdtrc(freedom + smoothing.effective_parameters, chi_squared) < _POOR_FIT:
             self.warnings_.append(
-                f"the result, folded again, misses the data (χ² = {chi_squared:.0f} for {freedom:.0f} degrees of "
-                "freedom), so its errors are too small; the simulation may not describe the detector"
+                f"the result, folded again, misses the data (χ² = {chi_squared:.0f} for {freedom:.0f} "
+                "degrees of freedom); the simulation may not describe the detector"
             )
         estimates = self.totals_.estimates()
         vague = estimates.values[:, 0] < _SIGNIFICANT_YIELD * estimates.total_errors[:, 0]

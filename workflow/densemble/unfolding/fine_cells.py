@@ -60,7 +60,8 @@ def blur(cells: Cells, axes: Sequence[Axis]) -> np.ndarray:
 
 def _guarded(cells: Cells, axes: Sequence[Axis], points: np.ndarray) -> tuple[Cells, np.ndarray]:
     """The tree with more cells beyond each wall, and each one's old number; len(cells) for a new one."""
-    guarded, margins = Cells(cells.low.copy(), cells.high.copy()), []
+    guarded = Cells(cells.low.copy(), cells.high.copy())
+    margins: list[tuple[int, int]] = []
     widths = (cells.boxes[1] - cells.boxes[0])[[0, -1]]
     for level, (axis, cuts) in enumerate(zip(axes, cells.cuts, strict=True)):
         walls = np.array([cells.low[level], cells.high[level]])
@@ -75,6 +76,6 @@ def _guarded(cells: Cells, axes: Sequence[Axis], points: np.ndarray) -> tuple[Ce
         parents = np.pad(np.arange(len(cuts)).reshape(cells.shape[:level]), margins, "edge") if level else 0
         guarded.low[level], guarded.high[level] = below[0], above[-1]
         guarded = guarded.split_at(level, rows[np.ravel(parents)])
-        margins.append(tuple(counts))
+        margins.append((counts[0], counts[1]))
     numbers = np.pad(np.arange(len(cells)).reshape(cells.shape), margins, constant_values=len(cells))
     return guarded, numbers.ravel()

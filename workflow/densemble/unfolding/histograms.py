@@ -19,7 +19,7 @@ _EXACT = 1e-6  # the relative error of a probability that comes without one
 
 
 class Histograms(Settings):
-    """Each array is a list, or a file. It may have one more bin at each end, for what lies beyond the edges."""
+    """Each array is a list, or a file. It may have an underflow and an overflow bin."""
 
     histogram: _Numbers
     histogram_errors: _Numbers | None = Field(None, description="Default: the square roots of the counts")
@@ -66,7 +66,7 @@ class Histograms(Settings):
                 f"{key}: it has {' by '.join(map(str, values.shape))} bins, but the edges give {wanted}; "
                 "give only the bins' contents, and check response_rows"
             )
-        return np.pad(values, (spare // 2)[:, None].repeat(2, axis=1))
+        return np.pad(values, [(int(each) // 2,) * 2 for each in spare])
 
 
 def binned_events(given: Histograms) -> tuple[Data, Simulation]:
@@ -113,6 +113,10 @@ def _simulated_counts(given: Histograms, *bins: int) -> tuple[np.ndarray, np.nda
     noise = given.array("response_errors", *bins) if given.response_errors else None
     # Weighted counts may be small too, but then so are the generated ones.
     are_chances = accepted.max() < 1.001 and (generated is None or generated.max() > 2)
+    if are_chances and generated is not None and generated.max() < 100:
+        raise InputError(
+            "response: these may be chances or weighted counts; scale the simulation's counts up"
+        )
     if not given.accepted and (
         np.allclose(accepted[accepted > 0], 1, atol=1e-3) if are_chances else generated is None
     ):

@@ -55,7 +55,7 @@ def _chosen_priors(
     baselines: list[tuple[np.ndarray, np.ndarray]],
     priors: list[np.ndarray],
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The prior of the yields given that of the terms, then the reverse, on the problem as linearised at θ."""
+    """The yields' prior given that of the terms, then the reverse, on the problem as linearised at θ."""
     at, inner = problem.linearised(theta), len(problem.places)
     of_yields, of_terms = at.slopes[:, :1], at.slopes[:, 1:]
     candidates = []

@@ -8,7 +8,7 @@ import numpy as np
 from densemble.unfolding.events import Data, Simulation
 from densemble.unfolding.settings import Variable
 
-_MOST_EVENTS, _LEAST_PER_BLOCK = 100_000, 100
+_MOST_EVENTS, _LEAST_PER_BLOCK = 40_000, 100
 # A smaller offset, in resolutions or in cells, leaves the measured cells where the true ones are.
 _HARMLESS_IN_RESOLUTIONS, _HARMLESS_IN_CELLS = 0.3, 0.1
 _Events = TypeVar("_Events", bound=Data)

@@ -32,7 +32,7 @@ def correlations(places: np.ndarray) -> list[np.ndarray]:
 
 
 def trend(places: np.ndarray) -> np.ndarray:
-    """The covariance of a slope and a curvature along each axis, which cost a smooth function next to nothing."""
+    """The covariance of a slope and a curvature along each axis, which the prior leaves all but free."""
     powers = np.hstack([_SLOPE * (places - 0.5), _CURVATURE * (places - 0.5) ** 2])
     return powers @ powers.T
 

@@ -130,11 +130,11 @@ def _regularised(
     system = sum_system(richest, data, simulation)
     solution = solve_regularised(richest, system, functions, settings)
     other = solve_regularised(richest, system, (*functions, *terms), settings) if terms else solution
-    assert solution.smoothing
     tilt = tilt_shift(richest, system, solution, binned)
     if binned:
-        # A matrix's cells cannot be split, so the slopes matter. They are corrected for, and count as an error.
+        # A matrix's cells cannot be split, so their slopes are corrected for, and count as an error too.
         solution, tilt = replace(solution, totals=solution.totals + tilt), 0 * tilt
+    assert solution.smoothing
     richer = Richer(
         other.totals + tilt,
         data_covariance(system, other.transfer - solution.transfer),

@@ -49,7 +49,7 @@ def _log_slopes(centres: np.ndarray, widths: np.ndarray, ratio: np.ndarray) -> n
 
 
 def _binned_moments(response: np.ndarray, generated: np.ndarray) -> np.ndarray:
-    """Each entry of a response matrix, times its events' mean true offset from their cell's centre, in widths.
+    """Each entry of a response matrix, times its events' mean offset within their true cell, in widths.
 
     The chance of being measured in a cell is taken to vary exponentially across the true cell, at the rate
     that the true cell's neighbours show.
