@@ -16,7 +16,7 @@ from densemble.polarimetry.calibration.stored import NOMINAL, read_calibration
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.observation.calibrating import Calibrator
 from densemble.polarimetry.observation.intervals import degree_interval
-from densemble.polarimetry.observation.sample import Sample
+from densemble.polarimetry.observation.sample import Part, Sample
 from densemble.storage.columns import take
 from densemble.tracks.lattice import SYMMETRIES, turn_angles
 from densemble.tracks.simulation.settings import Detector, Source
@@ -34,8 +34,8 @@ CASES = {
 
 def _sample(events, calibrators):
     count = len(events["phi"])
-    columns = {"stokes": 2 * np.exp(2j * events["phi"]), "factor": np.ones(count), "bound": np.zeros(count)}
-    return Sample.of(events | columns | {"exposure": np.zeros(count, int)}, calibrators, {})
+    columns = {"stokes": 2 * np.exp(2j * events["phi"]), "factor": np.ones(count)}
+    return Sample.of([Part(events | columns)], calibrators, {})
 
 
 def _observe(pool, below, truth, rng):

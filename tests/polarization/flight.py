@@ -29,7 +29,7 @@ def fly(toy, rng, folder, unit, roll, mirrored=False, gain=1.0, count=60_000):
     x, y = 300.5 + np.where(
         is_source, rng.normal(0, 4, (2, len(time))), rng.uniform(-100, 100, (2, len(time)))
     )
-    sky = 2 * np.exp(2j * (sign * drawn["phi_moments"] + np.radians(rolls))) - 0.02
+    sky = 2 * np.exp(2j * (sign * drawn["phi_moments"] + np.radians(rolls)))
     kept = (time < START + 200) | (time > START + 300)
     # What Level 2 leaves out is a calibration source.
     drawn["phi"] = np.where(kept, drawn["phi"], 0)

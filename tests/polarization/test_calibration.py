@@ -180,13 +180,10 @@ def test_the_first_stored_format_opens():
     ).tolist() == [False, True]
 
 
-def test_a_polarized_source_given_as_unpolarized_is_pointed_out(toy, rng, measured, tmp_path):
+def test_a_polarized_source_given_as_unpolarized_is_refused(toy, rng, measured, refused, tmp_path):
     source, flat, polarized = (
         toy.write(tmp_path / f"{index}.parquet", events(rng, power_law(rng, 20_000, 2), degree))
         for index, degree in enumerate((0.3, 0, 0.6))
     )
     assert not measured(source, "--model", toy.folder, "--unpolarized", flat)["warnings"]
-    assert (
-        "is modulated by"
-        in measured(source, "--model", toy.folder, "--unpolarized", polarized)["warnings"][0]
-    )
+    assert "its source is polarized" in refused(source, "--model", toy.folder, "--unpolarized", polarized)

@@ -91,7 +91,6 @@ def test_an_exported_list_reads_back_in_its_own_frame(calibration, toy, rng, mea
     again = measured(*listed)
     assert (again["events"], again["frame"], again["spurious"]) == (ours["events"], "detector", "bounded")
     assert distance(again, ours["degree"], ours["angle_deg"]) < 2
-    assert "Level-2 list already" in refused(*listed, "--export", tmp_path / "more")
     assert "replace an input" in refused(*listed, "--export", folder)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
-from densemble.polarimetry.observation.selection import common_times
+from densemble.polarimetry.observation.good_times import common_times
 from densemble.storage.columns import take
 from tests.polarization.flight import BACKGROUND, SOURCE, fly, region
 from tests.polarization.toy import (
@@ -144,11 +144,12 @@ def mission(tmp_path_factory):
 
 def test_level_2_alone(mission, measured, tmp_path):
     columns, (level2, *modulation) = mission
+    modulation += ("--estimator", "xpbin")
     result = measured(level2, *modulation)
     band = take(columns, (columns["energy"] > 2) & (columns["energy"] < 8))
     expected = np.average(band["stokes"] / rising(band["energy"]), weights=band["weight"])
     assert (result["q"], result["u"]) == pytest.approx((expected.real, expected.imag), abs=1e-6)
-    assert distance(result, 0.4, -60) < 3.5 and (result["frame"], result["spurious"]) == ("sky", "subtracted")
+    assert distance(result, 0.4, -60) < 3.5 and (result["frame"], result["spurious"]) == ("sky", "bounded")
     packed = tmp_path / "l2.fits.gz"
     packed.write_bytes(gzip.compress(level2.read_bytes(), 1))
     assert measured(packed, *modulation)["q"] == result["q"]
@@ -190,13 +191,11 @@ def test_bad_regions(mission, measured, refused, tmp_path):
         BACKGROUND: "no clear excess",
         "image\ncircle(300,300,5)": "wholly in the source region",
         "image\ncircle(500,500,5)": "holds no event",
-        "image\ncircle(350,350,20)\npanda(1,2,0,360,4,1,2,1)": "not a ds9 region",
+        "image\ncircle(350,350,20)\nepanda(1,2,0,360,4,1,2,3,4,1,0)": "not a ds9 region",
         "image\npoint(300,300)": "no shape with an area",
         "image\ncircle(350,350)": "not a ds9 region",
     }.items():
         assert message in refused(*files, *source, "--background-region", region(tmp_path / "b.reg", text))
-    off = region(tmp_path / "b.reg", "image\ncircle(400,300,40)")
-    assert "off the detector" in measured(*files, *source, "--background-region", off)["warnings"][0]
 
 
 def test_level_2_needs_the_right_modulation_file(mission, measured, refused, tmp_path):
@@ -207,10 +206,15 @@ def test_level_2_needs_the_right_modulation_file(mission, measured, refused, tmp
     assert "one such file for each unit" in refused(
         level2, "--modulation", write_modulation(tmp_path / "a.fits", rising, "DU2")
     )
-    assert "above 1" in refused(level2, "--modulation", write_modulation(tmp_path / "b.fits", np.exp))
+    assert "is no modulation factor" in refused(
+        level2, "--modulation", write_modulation(tmp_path / "b.fits", np.exp)
+    )
     silent = ("--modulation", write_modulation(tmp_path / "c.fits", rising, weights=None))
     assert "--weight-column" in refused(level2, *silent)
-    assert distance(measured(level2, *silent, "--weight-column", "w_mom"), 0.4, -60) < 3.5
+    assert (
+        distance(measured(level2, *silent, "--weight-column", "w_mom", "--estimator", "xpbin"), 0.4, -60)
+        < 3.5
+    )
     shifted = write_level2(tmp_path / "bary.fits", **columns | {"time": columns["time"] + 9})
     assert "also in" in refused(level2, shifted, *modulation)
     (tmp_path / "cut.fits").write_bytes(level2.read_bytes()[:100_000])

@@ -92,8 +92,6 @@ def test_phase_bins_need_barycentred_times(toy, rng, measured, refused, model, t
     toy.write(path, drawn | {"time": time}, keywords=CLOCK | {"TIMEREF": "SOLARSYSTEM"})
     first, second = measured(path, *words)["bins"]
     assert distance(first, 0.9, 0) < 3.5 and distance(second, 0.9, 45) < 3.5
-    ephemeris.write_text("F0 29.6\nPEPOCH 60000\nBINARY ELL1\n")
-    assert "BINARY" in refused(path, *words)
 
 
 @pytest.mark.parametrize(("region", "share"), [("0,5,-5,0", 0.25), ("1,1,2", np.pi * 4 / 100)])
@@ -118,7 +116,7 @@ def test_files_combine_but_not_twice(source, toy, measured, refused, model, tmp_
     assert "also in" in refused(first, "--unpolarized", whole, *model)
     assert "no events" in refused(empty, *model)
     twice = toy.write(tmp_path / "twice.parquet", join([drawn, drawn]))
-    assert "repeat" in measured(twice, *model)["warnings"][0]
+    assert "100,000 of its events repeat" in refused(twice, *model)
 
 
 def test_units_add_only_in_a_common_frame(toy, rng, measured, refused, model, tmp_path):

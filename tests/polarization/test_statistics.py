@@ -10,8 +10,8 @@ from densemble.polarimetry.calibration.simulated import simulated_modulation
 from densemble.polarimetry.calibration.stored import NOMINAL
 from densemble.polarimetry.observation.calibrating import Calibrator
 from densemble.polarimetry.observation.intervals import degree_interval, radius, significance
-from densemble.polarimetry.observation.sample import Sample
-from densemble.polarimetry.observation.stokes import CalibrationErrors, Terms, estimate_polarization
+from densemble.polarimetry.observation.sample import Part, Sample
+from densemble.polarimetry.observation.stokes import CalibrationErrors, Terms, estimate_polarization, sums_of
 from tests.polarization.toy import draw_angles, events, power_law
 
 
@@ -22,7 +22,7 @@ def observe(rng, degree, angle_deg, source=1500, background=0, ratio=0.25):
     weight = rng.uniform(0.1, 0.9, counts.sum())
     stokes = 2 * np.exp(2j * draw_angles(rng, weight * polarization))
     terms = Terms(stokes, weight, weight**2, np.repeat([1, 1, -ratio], counts))
-    return estimate_polarization(terms, CalibrationErrors()), terms
+    return estimate_polarization(sums_of(terms), CalibrationErrors()), terms
 
 
 def test_mdp_is_the_fields_formula_with_background(rng):
@@ -71,8 +71,8 @@ def test_pulls_through_the_calibration_for_hard_and_soft_spectra(toy, rng):
     along, across = [], []
     for index in np.tile([-1, 4], 150):
         drawn = events(rng, power_law(rng, 4000, index), degree=0.9)
-        columns = {"stokes": 2 * np.exp(2j * drawn["phi"]), "factor": np.ones(4000), "bound": np.zeros(4000)}
-        sample = Sample.of(drawn | columns | {"exposure": np.zeros(4000, int)}, calibrators, {})
+        columns = {"stokes": 2 * np.exp(2j * drawn["phi"]), "factor": np.ones(4000)}
+        sample = Sample.of([Part(drawn | columns)], calibrators, {})
         estimate = sample.band(2, 5).estimate()
         along.append((estimate.q - 0.9) / estimate.q_error)
         across.append(estimate.u / estimate.u_error)
@@ -84,7 +84,7 @@ def test_pulls_through_the_calibration_for_hard_and_soft_spectra(toy, rng):
 def test_a_few_events_that_line_up_keep_an_honest_error():
     ones = np.ones(20)
     estimate = estimate_polarization(
-        Terms(2 * np.exp(0.2j * np.linspace(-1, 1, 20)), ones, ones / 2, ones), CalibrationErrors()
+        sums_of(Terms(2 * np.exp(0.2j * np.linspace(-1, 1, 20)), ones, ones / 2, ones)), CalibrationErrors()
     )
     # A fully polarized source, with a modulation factor of a half.
     assert estimate.degree_error == pytest.approx(np.sqrt((2 - 0.25) / 20) / 0.5, rel=0.01)

@@ -44,7 +44,7 @@ def test_level_2_agrees_with_xpbin(rng, measured, tmp_path):
     ]
     run([XPBIN, level2, "--algorithm", "PCUBE", *options, "[2, 4, 4.4, 8]"], tmp_path)
     responses = ("--modulation", caldb("ixpe_d1_obssim_alpha075_mfact_v012.fits"))
-    responses += ("--acceptance", caldb("ixpe_d1_obssim_alpha075simple_v012.arf"))
+    responses += ("--estimator", "xpbin", "--acceptance", caldb("ixpe_d1_obssim_alpha075simple_v012.arf"))
     bins, cube = (
         measured(level2, *responses, "--energy-bins", "2,4,4.4,8")["bins"],
         fits.getdata(tmp_path / "l2_pcube.fits", 1),

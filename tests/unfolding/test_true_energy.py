@@ -3,7 +3,9 @@ import pytest
 
 from benchmarks import _polarimeter as toy
 from densemble.errors import InputError
-from densemble.polarimetry.observation.sample import Sample
+from densemble.polarimetry.calibration.curves import Curve, Modulation
+from densemble.polarimetry.observation.calibrating import Calibrator
+from densemble.polarimetry.observation.sample import Part, Sample
 from densemble.polarimetry.smooth_curve import smooth_curve
 from densemble.polarimetry.true_energy import unfold_polarization
 from densemble.storage.columns import join, take
@@ -26,14 +28,9 @@ def pulls(result, truth):
 
 def sample_of(events):
     """The toy's weights are its modulations, so this sample is perfectly calibrated."""
-    stokes, sensitivity, ones = (
-        2 * np.exp(2j * events["phi"]),
-        events["weight"] ** 2,
-        np.ones(len(events["phi"])),
-    )
-    return Sample(
-        events | {"stokes": stokes, "sensitivity": sensitivity, "factor": ones, "bound": 0 * ones}, [], {}, {}
-    )
+    columns = {"stokes": 2 * np.exp(2j * events["phi"]), "factor": np.ones(len(events["phi"]))}
+    perfect = Modulation(Curve(np.ones(1), np.ones(1)), np.zeros(1))
+    return Sample.of([Part(events | columns)], [Calibrator((0,), lambda energy, factor: perfect)], {})
 
 
 def test_unfolding_recovers_the_truth_where_measured_bins_are_biased(response):

@@ -138,7 +138,8 @@ def _nearest_angle(angle: Any, whole: Estimate) -> Any:
 
 def plot_modulation_curve(path: Path, measurement: Measurement) -> None:
     """The weighted, background-subtracted distribution of angles, and the measured polarization's curve."""
-    events, estimate = measurement.sample.band(*measurement.band).events, measurement.estimate
+    events = measurement.sample.band(*measurement.band).columns("stokes", "factor", "weight")
+    estimate = measurement.estimate
     angle, weight = np.degrees(np.angle(events["stokes"])) / 2, events["factor"] * events["weight"]
     place = np.minimum((angle + 90) / 180 * _ANGLE_BINS, _ANGLE_BINS - 1).astype(np.intp)
     sums, squares = (np.bincount(place, weight**power, _ANGLE_BINS) for power in (1, 2))

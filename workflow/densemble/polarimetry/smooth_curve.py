@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from densemble.kde.curves import curve_bandwidth, curve_points, kernel_window
-from densemble.polarimetry.observation.sample import Sample
+from densemble.polarimetry.observation.sample import Part, Sample
 from densemble.polarimetry.observation.stokes import Estimate
 from densemble.statistics.sums import effective_events
-from densemble.storage.columns import take
 
 # Below this, an error that comes from the events' own scatter is not reliable.
 _FEWEST_EVENTS = 20
@@ -29,19 +28,23 @@ class SmoothCurve:
 
 def smooth_curve(sample: Sample, half_width: float | None = None, points: int = 41) -> SmoothCurve:
     """Measure `sample` at each point, weighting its events by a Clara kernel. Sparse points are omitted."""
-    events = take(sample.events, np.argsort(sample.events["energy"]))
+    parts = [part.of(np.argsort(part.events["energy"])) for part in sample.in_band()]
+    events = sample.columns("energy", "factor", "sensitivity")
     energy, source = events["energy"], events["factor"] > 0
     # An event informs in proportion to its sensitivity, so a source of few good tracks gets a wide kernel.
     half_width = half_width or curve_bandwidth(energy[source], np.abs(events["sensitivity"][source]))
     energies, estimates = [], []
     for point in curve_points(points, energy[source]):
-        rows, heights = kernel_window(energy, point, half_width)
-        near = take(events, rows)
-        near["factor"] = near["factor"] * heights
-        information = near["factor"] * near["sensitivity"]
-        if effective_events(information) >= _FEWEST_EVENTS and (
-            estimate := replace(sample, events=near).estimate()
-        ):
-            energies.append(float(np.average(near["energy"], weights=information)))
+        near = replace(sample, parts=[_under_kernel(part, point, half_width) for part in parts])
+        events = near.columns("energy", "factor", "sensitivity")
+        information = events["factor"] * events["sensitivity"]
+        if effective_events(information) >= _FEWEST_EVENTS and (estimate := near.estimate()):
+            energies.append(float(np.average(events["energy"], weights=information)))
             estimates.append(estimate)
     return SmoothCurve(half_width, energies, estimates)
+
+
+def _under_kernel(part: Part, point: float, half_width: float) -> Part:
+    rows, heights = kernel_window(part.events["energy"], point, half_width)
+    near = part.of(rows)
+    return near._replace(events=near.events | {"factor": near.events["factor"] * heights})

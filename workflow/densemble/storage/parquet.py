@@ -77,7 +77,7 @@ def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetF
                 form.check(stamp_of(file), path)
             yield file
     except (pa.ArrowException, OSError, json.JSONDecodeError, UnicodeDecodeError) as error:
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
             raise
         cause = " ".join(str(error).split())
         raise InputError(

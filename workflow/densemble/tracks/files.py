@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.storage.parquet import is_parquet
+from densemble.storage.parquet import is_parquet, open_parquet, read_columns
 from densemble.tracks.batch import Tracks, concatenate, offsets_of, row_spans
 from densemble.tracks.info import TrackInfo
 from densemble.tracks.parquet import BLOCK, block_sizes, parquet_info, read_block, write_parquet
@@ -26,6 +26,18 @@ def track_info(path: Path | str) -> TrackInfo:
     from densemble.tracks.level1.reader import level1_info
 
     return level1_info(path)
+
+
+def track_columns(path: Path | str) -> dict[str, np.ndarray]:
+    """Every event's time, identifier and mission's values, to choose rows by. No pixel is decoded."""
+    path = Path(path)
+    if is_parquet(path):
+        with open_parquet(path) as file:
+            names = [n for n in file.schema_arrow.names if n.startswith(("time", "trg_id", "mission_"))]
+        return read_columns(path, names=names)
+    from densemble.tracks.level1.reader import level1_columns
+
+    return level1_columns(path)
 
 
 def track_chunks(

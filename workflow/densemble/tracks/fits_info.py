@@ -10,6 +10,7 @@ from densemble.storage.formats import Format
 from densemble.tracks.fits_stream import Layout, Table, damaged, open_stream, read_layout
 from densemble.tracks.info import TrackInfo
 from densemble.tracks.keywords import OBSERVATION_KEYWORDS
+from densemble.tracks.level1.columns import MISSION_COLUMNS, STATUS
 
 # Files that densemble writes carry its stamp, as JSON, under this primary keyword.
 STAMP_KEYWORD = "DENSEMBL"
@@ -21,6 +22,16 @@ def events_table(path: Path) -> Table:
     if table is None:
         raise InputError(f"{path}: this FITS file has no EVENTS table; name an IXPE event file")
     return table
+
+
+def mission_values(table: Table, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Those of the status and the mission's own track parameters that these raw rows have."""
+    values = {
+        name: table.column(rows, column).astype(np.float32)
+        for name, column in MISSION_COLUMNS.items()
+        if column in table.fields
+    }
+    return values | ({STATUS: table.bits(rows, "STATUS2")} if "STATUS2" in table.fields else {})
 
 
 def fits_info(path: Path) -> TrackInfo:

@@ -25,7 +25,9 @@ _CARD = 80
 _MAX_HEADER_BLOCKS = 2000
 # Heap arrays closer than this are fetched in one read.
 _MAX_GAP = 1 << 14
-_STRIDE = 1 << 28
+_STRIDE = 1 << 23
+_ROWS_AT_ONCE = 1 << 16
+_ALL_ONES = 2**32 - 1
 
 
 def damaged(path: Path, cause: object) -> InputError:
@@ -116,12 +118,21 @@ class Table:
             )
         return field.physical(self._stored(rows, field)[:, 0])
 
-    def bit(self, rows: np.ndarray, name: str, bit: int) -> np.ndarray:
-        """Whether a bit is set. Bit 0 is an integer's lowest, and a bit array's first."""
+    def bits(self, rows: np.ndarray, name: str) -> np.ndarray:
+        """A status as 16 bits. Bit 0 is an integer's lowest, and the first of an array of bits or flags."""
         field = self.fields[name]
-        if field.code == "X" and field.stored.itemsize:
-            return np.unpackbits(self._stored(rows, field), axis=1)[:, bit] == 1
-        return np.nan_to_num(self.column(rows, name)) // 2**bit % 2 == 1
+        if field.code not in "XL" or not field.stored.itemsize:
+            return (np.nan_to_num(self.column(rows, name).astype(float)) % 2**16).astype(np.uint16)
+        raw = rows[:, field.offset : field.offset + field.stored.itemsize]
+        flags = np.unpackbits(raw[:, :2], axis=1) if field.code == "X" else raw[:, :16] == ord("T")
+        packed = np.packbits(flags, axis=1, bitorder="little")
+        return np.pad(packed, ((0, 0), (0, 2 - packed.shape[1]))).view("<u2")[:, 0]
+
+    def blocks(self, stream: BinaryIO, rows: range | None = None) -> Iterator[np.ndarray]:
+        """These raw rows, or all, a few at a time. There is always at least one block."""
+        rows = range(self.rows) if rows is None else rows
+        for first in rows[::_ROWS_AT_ONCE] or [rows.start]:
+            yield self.read_rows(stream, first, min(_ROWS_AT_ONCE, rows.stop - first))
 
     def descriptors(self, rows: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The lengths of a column's variable-length arrays, and where in the stream each begins."""
@@ -160,7 +171,7 @@ class Layout:
 
 
 def read_layout(path: Path) -> Layout:
-    """Find a file's tables and check that it is whole. A gzipped file is read to its end, once."""
+    """Find a file's tables and check that it is whole. One with gzip or checksums is read through, once."""
     status = path.stat()
     return _read_layout(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
@@ -204,12 +215,18 @@ def _read_layout(path: Path, version: tuple[int, ...]) -> Layout:
         while block.strip(b"\0 \r\n"):
             if headers and not block.startswith(b"XTENSION="):
                 raise damaged(path, "an extension does not begin where it should")
-            header = _read_header(stream, block, path)
+            header, header_sum = _read_header(stream, block, path)
             headers.append(header)
             start, size = stream.tell(), _data_size(header, path)
             if header.get("XTENSION") == "BINTABLE":
                 tables.setdefault(str(header.get("EXTNAME")).strip().upper(), Table(path, header, start))
-            _pass_over(stream, size + -size % FITS_BLOCK, path)
+            expected = _expected_sum(header, header_sum)
+            found = _pass_over(stream, size + -size % FITS_BLOCK, path, summed=expected is not None)
+            if expected is not None and (found - expected) % _ALL_ONES:
+                raise InputError(
+                    f"{path}: damaged, for its events fail their checksum; copy or download it again, or if "
+                    "you changed them, update the checksum with ftchecksum"
+                )
             block = stream.read(FITS_BLOCK)
         while block := stream.read(1 << 20):
             if block.strip(b"\0 \r\n"):
@@ -217,16 +234,35 @@ def _read_layout(path: Path, version: tuple[int, ...]) -> Layout:
     return Layout(headers[0], tables)
 
 
-def _pass_over(stream: BinaryIO, size: int, path: Path) -> None:
-    """Move on by `size` bytes, which must be there. In a gzipped file that means decompressing them."""
+def _expected_sum(header: dict[str, Any], header_sum: int) -> int | None:
+    """Of the events' 32-bit words, in ones' complement. DATASUM still holds after a keyword is edited."""
+    # Published responses have stale checksums, and a small table's damage shows in its values.
+    if str(header.get("EXTNAME")).strip().upper() != "EVENTS":
+        return None
+    if (stated := str(header.get("DATASUM", "")).strip()).isdecimal():
+        return int(stated)
+    return -header_sum if str(header.get("CHECKSUM", "")).strip("0 ") else None
+
+
+def _word_sum(content: bytes | np.ndarray) -> int:
+    return int(np.frombuffer(content, ">u4").sum(dtype=np.uint64))
+
+
+def _pass_over(stream: BinaryIO, size: int, path: Path, summed: bool) -> int:
+    """Move on by `size` bytes, which must be there, and return their words' sum if that is asked for."""
+    total = 0
     with tqdm(desc=f"Checking {path.name}", total=size, unit="B", unit_scale=True, delay=3) as progress:
         for done in range(0, size, _STRIDE):
             step = min(_STRIDE, size - done)
-            _fill(stream, stream.tell() + step - 1, np.empty(1, np.uint8), path)
+            last = np.empty(step if summed else 4, np.uint8)
+            _fill(stream, stream.tell() + step - len(last), last, path)
+            total += _word_sum(last)
             progress.update(step)
+    return total
 
 
-def _read_header(stream: BinaryIO, block: bytes, path: Path) -> dict[str, Any]:
+def _read_header(stream: BinaryIO, block: bytes, path: Path) -> tuple[dict[str, Any], int]:
+    """The keywords, and the sum of the header's words."""
     blocks = [block]
     while not any(block[card : card + 8] == b"END     " for card in range(0, FITS_BLOCK, _CARD)):
         if len(block) < FITS_BLOCK or len(blocks) > _MAX_HEADER_BLOCKS:
@@ -246,7 +282,7 @@ def _read_header(stream: BinaryIO, block: bytes, path: Path) -> dict[str, Any]:
                 continue
             if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
                 header.setdefault(card.keyword, value)
-    return header
+    return header, _word_sum(b"".join(blocks))
 
 
 def _data_size(header: dict[str, Any], path: Path) -> int:

@@ -19,7 +19,7 @@ OBSERVATION_KEYWORDS = (
     *("TSTART", "TSTOP", "TELAPSE", "ONTIME", "LIVETIME", "EXPOSURE", "DEADC", "DEADAPP"),
     *("TIMESYS", "TIMEUNIT", "TIMEREF", "MJDREFI", "MJDREFF", "TIMEZERO", "DATE-OBS", "DATE-END"),
 )
-_EPOCH = datetime(2017, 1, 1)
+MISSION_START = datetime(2017, 1, 1)
 
 
 def mission_keywords(start: float, stop: float) -> dict[str, Any]:
@@ -38,6 +38,6 @@ def mission_keywords(start: float, stop: float) -> dict[str, Any]:
         "MJDREFI": 57754,
         "MJDREFF": 0.00080074074074,
         "TIMEZERO": 0.0,
-        "DATE-OBS": (_EPOCH + timedelta(seconds=start)).isoformat(timespec="milliseconds"),
-        "DATE-END": (_EPOCH + timedelta(seconds=stop)).isoformat(timespec="milliseconds"),
+        "DATE-OBS": (MISSION_START + timedelta(seconds=start)).isoformat(timespec="milliseconds"),
+        "DATE-END": (MISSION_START + timedelta(seconds=stop)).isoformat(timespec="milliseconds"),
     }

@@ -12,6 +12,8 @@ _CHIP_SIDE = 15.0
 _CELLS_A_SIDE = (30, 15, 10, 5, 3, 1)
 _EVENTS_PER_CELL = 30
 _SHARE_IN_FULL_CELLS = 0.99
+# Spurious modulation falls about as 1/E², which matters between lines as far apart as those on board.
+_FALL = 2.0
 _BOUND_ENERGY, _BOUND_RANGE = 2.7, (0.15, 2.0)
 
 
@@ -42,24 +44,25 @@ class SpuriousMap:
                 break
         totals = np.where(measured, np.bincount(cell, weight, size), np.inf)
         variances = np.bincount(cell, np.abs(weight * stokes) ** 2 / 2, size) / totals**2
-        return cls(nodes, side, _sums(cell, weight * stokes, size) / totals, variances, measured)
+        return cls(nodes, side, complex_sums(cell, weight * stokes, size) / totals, variances, measured)
 
     def covers(self, events: Events) -> np.ndarray:
         return self._shares(events)[1].sum(axis=0) > 0
 
-    def __call__(self, events: Events) -> np.ndarray:
-        cells, shares = self._shares(events)
+    def __call__(self, events: Events, fall: float = _FALL) -> np.ndarray:
+        """Between two nodes the map is linear in energy to the power −`fall`."""
+        cells, shares = self._shares(events, fall)
         return (self.values[cells] * shares).sum(axis=0)
 
     def variance_of_sum(self, events: Events, coefficients: np.ndarray) -> float:
         """The variance of each part of Σ coefficient × map(event). A rotation is a complex coefficient."""
         cells, shares = self._shares(events)
-        slopes = _sums(cells.ravel(), (shares * coefficients).ravel(), len(self.values))
+        slopes = complex_sums(cells.ravel(), (shares * coefficients).ravel(), len(self.values))
         return float(np.abs(slopes) ** 2 @ self.variances)
 
-    def _shares(self, events: Events) -> tuple[np.ndarray, np.ndarray]:
+    def _shares(self, events: Events, fall: float = _FALL) -> tuple[np.ndarray, np.ndarray]:
         """Where only one of the two neighbouring energies was measured, it stands for both."""
-        nodes, shares = neighbours(self.nodes, events["energy"])
+        nodes, shares = neighbours(-(self.nodes**-fall), -(np.maximum(events["energy"], 0.1) ** -fall))
         cells = nodes * self.cells_a_side**2 + _cell(events["x"], events["y"], self.cells_a_side)
         shares = shares * self.measured[cells]
         return cells, shares / np.maximum(shares.sum(axis=0), 1e-300)
@@ -67,7 +70,7 @@ class SpuriousMap:
 
 def spurious_bound(energy: np.ndarray, amplitude: float) -> np.ndarray:
     """The modulation that an unmapped detector may fake: `amplitude` at 2.7 keV, falling as 1/E²."""
-    return amplitude * np.clip((_BOUND_ENERGY / np.maximum(energy, 0.1)) ** 2, *_BOUND_RANGE)
+    return amplitude * np.clip((_BOUND_ENERGY / np.maximum(energy, 0.1)) ** _FALL, *_BOUND_RANGE)
 
 
 def _cell(x: np.ndarray, y: np.ndarray, side: int) -> np.ndarray:
@@ -75,5 +78,5 @@ def _cell(x: np.ndarray, y: np.ndarray, side: int) -> np.ndarray:
     return row * side + column
 
 
-def _sums(cell: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+def complex_sums(cell: np.ndarray, values: np.ndarray, size: int = 0) -> np.ndarray:
     return np.bincount(cell, values.real, size) + 1j * np.bincount(cell, values.imag, size)

@@ -12,7 +12,8 @@ from tqdm import tqdm
 
 from densemble.errors import InputError
 from densemble.polarimetry.events import EVENTS
-from densemble.polarimetry.observation.mission_files import MODEL_KEYWORD, NETWORK_WEIGHT
+from densemble.polarimetry.observation.exposure import NETWORK_WEIGHT
+from densemble.polarimetry.observation.response_files import MODEL_KEYWORD
 from densemble.storage.atomic import atomic_path, refuse_overwrite
 from densemble.storage.parquet import read_columns, read_stamp
 from densemble.tracks.fits_info import events_table

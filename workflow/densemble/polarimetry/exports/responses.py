@@ -1,5 +1,6 @@
-"""The network's modulation factor, effective areas and response matrix, as OGIP files."""
+"""The selected events' modulation factor, effective areas and response matrix, as OGIP files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from scipy.interpolate import make_interp_spline
 
 from densemble import __version__
 from densemble.polarimetry.calibration.response import Response
-from densemble.polarimetry.observation.mission_files import CHANNEL_WIDTH, CHANNELS, NETWORK_WEIGHT
+from densemble.polarimetry.observation.list_modulation import CHANNEL_CENTRES, dispersion, weight_curves
+from densemble.polarimetry.observation.response_files import CHANNEL_WIDTH, CHANNELS, Responses
 from densemble.storage.atomic import atomic_path
 from densemble.storage.parquet import Columns
 
@@ -19,7 +21,7 @@ EDGES = CHANNEL_WIDTH * np.arange(25, 301)
 CENTRES = EDGES[:-1] + CHANNEL_WIDTH / 2
 _CHANNEL_EDGES = CHANNEL_WIDTH * np.arange(CHANNELS + 1)
 # ixpeobssim divides by a response, and takes its logarithm.
-_SMALLEST_RESPONSE, _SMALLEST_MODULATION = 1e-9, 0.01
+_SMALLEST_RESPONSE, SMALLEST_MODULATION = 1e-9, 0.01
 _BAND = 0.2
 
 
@@ -54,6 +56,25 @@ class SpectralResponse:
         intensity = np.maximum(matrix.sum(axis=1), _SMALLEST_RESPONSE)
         return cls(intensity, at_centres(response.modulation).sum(axis=1), channels / intensity[:, None])
 
+    @classmethod
+    def of_list(cls, responses: Responses, events: Columns) -> "SpectralResponse":
+        mean, mean_square = weights_at_centres(events)
+        true, matrix = dispersion(responses)
+        nearest = np.abs(CENTRES[:, None] - true).argmin(axis=1)
+        # Each row is moved to its own energy, which matters where the dispersion's grid is coarser.
+        moved = [
+            np.interp(CHANNEL_CENTRES + true[n] - e, CHANNEL_CENTRES, matrix[n])
+            for e, n in zip(CENTRES, nearest, strict=True)
+        ]
+        intensity = mean**2 / mean_square
+        return cls(intensity, intensity * responses.factor(CENTRES), np.array(moved))
+
+
+def weights_at_centres(events: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """The mean weight and the mean squared weight."""
+    mean, mean_square = weight_curves(events["energy"], events["weight"])
+    return np.interp(CENTRES, CHANNEL_CENTRES, mean), np.interp(CENTRES, CHANNEL_CENTRES, mean_square)
+
 
 def simulated_curves(response: Response, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The modulation factor and the mean weight against measured energy, for this spectrum."""
@@ -78,22 +99,22 @@ def _curves(
 ) -> tuple[np.ndarray, np.ndarray]:
     known = (count > 0) & (weight > 0)
     factor = np.interp(CENTRES, energy[known], modulation[known] / weight[known])
-    return factor.clip(_SMALLEST_MODULATION, 1), np.interp(
+    return factor.clip(SMALLEST_MODULATION, 1), np.interp(
         CENTRES, energy[known], weight[known] / count[known]
     )
 
 
-def write_curve(path: Path, values: np.ndarray, kind: str, unit: str, **keywords: Any) -> None:
+def write_curve(path: Path, values: np.ndarray, kind: str, keywords: Mapping[str, Any]) -> None:
     """A modulation factor (`modf`), effective area (`arf`) or their product (`mrf`)."""
     column = fits.Column(
         "SPECRESP", "E", "" if kind == "modf" else "cm**2", array=values.clip(_SMALLEST_RESPONSE)
     )
     table = fits.BinTableHDU.from_columns([*_energy_columns(), column], name="SPECRESP")
-    table.header.update({"HDUCLAS2": "SPECRESP", "HDUVERS": "1.1.0", **keywords})
-    _write(path, [table], kind, unit)
+    table.header.update({"HDUCLAS2": "SPECRESP", "HDUVERS": "1.1.0"})
+    _write(path, [table], kind, keywords)
 
 
-def write_matrix(path: Path, matrix: np.ndarray, unit: str) -> None:
+def write_matrix(path: Path, matrix: np.ndarray, keywords: Mapping[str, Any]) -> None:
     groups = {"N_GRP": 1, "F_CHAN": 0, "N_CHAN": CHANNELS}
     columns = [fits.Column(name, "I", array=np.full(len(matrix), value)) for name, value in groups.items()]
     columns.append(fits.Column("MATRIX", f"{CHANNELS}E", array=matrix))
@@ -108,7 +129,7 @@ def write_matrix(path: Path, matrix: np.ndarray, unit: str) -> None:
     bounds.header.update({"HDUCLAS2": "EBOUNDS", "HDUVERS": "1.2.0"})
     for hdu in (table, bounds):
         hdu.header.update({"CHANTYPE": "PI", "DETCHANS": CHANNELS})
-    _write(path, [table, bounds], "rmf", unit)
+    _write(path, [table, bounds], "rmf", keywords)
 
 
 def _energy_columns() -> list[fits.Column]:
@@ -118,14 +139,12 @@ def _energy_columns() -> list[fits.Column]:
     ]
 
 
-def _write(path: Path, tables: list[fits.BinTableHDU], kind: str, unit: str) -> None:
+def _write(path: Path, tables: list[fits.BinTableHDU], kind: str, keywords: Mapping[str, Any]) -> None:
     hdus = fits.HDUList([fits.PrimaryHDU(), *tables])
     for hdu in hdus:
-        hdu.header.update({"TELESCOP": "IXPE", "INSTRUME": "GPD", "DETNAM": unit, "IRFTYPE": kind})
+        hdu.header.update({"TELESCOP": "IXPE", "INSTRUME": "GPD", "IRFTYPE": kind, **keywords})
         hdu.header["CREATOR"] = f"densemble {__version__}"
     for table in tables:
-        table.header.update(
-            {"HDUCLASS": "OGIP", "HDUCLAS1": "RESPONSE", "FILTER": "NONE", "POLWCOL": NETWORK_WEIGHT}
-        )
+        table.header.update({"HDUCLASS": "OGIP", "HDUCLAS1": "RESPONSE", "FILTER": "NONE"})
     with atomic_path(path) as partial:
         hdus.writeto(partial, checksum=True)

@@ -1,79 +1,154 @@
-"""Pulse phase from a timing solution in the `.par` form of TEMPO and PINT."""
+"""Pulse phase from a timing solution in the `.par` form of TEMPO and PINT.
+
+A steady spin is computed here, exactly. Any other parameter that may move the phase goes to PINT.
+"""
 
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from densemble.errors import InputError
 
-_SECONDS_A_DAY = 86400
-# Orbits, glitches and whitening terms move the phase, and are not applied here.
-_UNSUPPORTED = re.compile(r"BINARY|PB|A1|FB0|GL(EP|PH|F0|F1|F0D)_\d+|WAVE\d+|IFUNC\d+|WX(SIN|COS)_\d+")
+SECONDS_A_DAY = 86400
+_SPIN = re.compile(r"PEPOCH|F\d\d?|TZRMJD|TZRSITE|TZRFRQ|UNITS")
+# These describe the fit, radio data, or the way to the barycentre, which the times have already come.
+_INERT = re.compile(
+    r"PSR[JB]?|(RA|DEC)J?|E(LONG|LAT)|LAMBDA|BETA|PM(RA|DEC|ELONG|ELAT|LAMBDA|BETA)|PX|POSEPOCH|ECL|EPHEM|"
+    r"EPHVER|CLK|CLOCK|TIMEEPH|T2CMETHOD|CORRECT_TROPOSPHERE|PLANET_SHAPIRO|DILATEFREQ|START|FINISH|NTOA|"
+    r"TRES|CHI2R?|NITS|MODE|INFO|TRACK|IBOOT|RM|DM\w*|FD\d+|NE_SW|SOLARN0|SWM|JUMP|(T2|TN)?E(FAC|QUAD|CORR|F|Q)|"
+    r"TN(RED|DM)\w+|RN(AMP|IDX)"
+)
+# Lines that select radio data by their flags.
+_NOT_FOR_PINT = re.compile(
+    r"JUMP|DMJUMP|DME\w+|(T2|TN)?E(FAC|QUAD|CORR|F|Q)|TN(RED|DM)\w+|RN(AMP|IDX)|INFO|IBOOT|TRACK"
+)
+BARYCENTRE = ("@", "SSB", "BAT", "BARYCENTER")
+_OTHER_NAMES = {"P": "P0", "PDOT": "P1", "F": "F0"}
+# TCB runs faster than TDB by this share.
+_TCB_RATE = 1.55e-8
+
+
+class Ephemeris(Protocol):
+    def phase(self, time: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray:
+        """In turns from 0 to 1, of barycentred times in seconds from the header's reference day."""
 
 
 @dataclass(frozen=True)
-class Ephemeris:
-    """Phase is 0 at `epoch` (MJD, TDB), where the frequency (Hz) and its derivatives hold."""
+class Spin:
+    """The frequency (Hz) and its derivatives hold at `epoch`, and phase is 0 at `zero` (both MJD, TDB)."""
 
     epoch: Fraction
+    zero: Fraction
     frequencies: tuple[Fraction, ...]
 
     def phase(self, time: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray:
-        """Of barycentred times, in seconds from the header's reference day."""
         if not len(time):
             return time
         # Exact fractions carry the billions of turns up to the first event; floats carry the rest.
-        day = sum(Fraction(keywords.get(key, 0)) for key in _reference_keys(keywords))
-        start = (
-            (day - self.epoch) * _SECONDS_A_DAY + Fraction(keywords.get("TIMEZERO", 0)) + Fraction(time[0])
-        )
+        local = self._about((reference_day(keywords) - self.epoch) * SECONDS_A_DAY + Fraction(time[0]))
+        local[0] = (local[0] - self._about((self.zero - self.epoch) * SECONDS_A_DAY)[0]) % 1
+        return np.polynomial.polynomial.polyval(time - time[0], [float(term) for term in local]) % 1
+
+    def _about(self, seconds: Fraction) -> list[Fraction]:
+        """The phase's Taylor series, so long after the epoch."""
         derivatives = (Fraction(0), *self.frequencies)
-        local = [
-            sum(value * start**n / math.factorial(n) for n, value in enumerate(derivatives[order:]))
+        return [
+            sum(
+                (value * seconds**n / math.factorial(n) for n, value in enumerate(derivatives[order:])),
+                Fraction(0),
+            )
             / math.factorial(order)
             for order in range(len(derivatives))
         ]
-        local[0] %= 1
-        return np.polynomial.polynomial.polyval(time - time[0], [float(term) for term in local]) % 1
 
 
-def _reference_keys(keywords: Mapping[str, Any]) -> tuple[str, ...]:
-    return ("MJDREFI", "MJDREFF") if "MJDREFI" in keywords else ("MJDREF",)
+def reference_day(keywords: Mapping[str, Any]) -> Fraction:
+    """The MJD at which TIME is 0."""
+    keys = ("MJDREFI", "MJDREFF") if "MJDREFI" in keywords else ("MJDREF",)
+    return sum(
+        (Fraction(keywords.get(key, 0)) for key in keys),
+        Fraction(keywords.get("TIMEZERO", 0)) / SECONDS_A_DAY,
+    )
 
 
 def is_barycentred(keywords: Mapping[str, Any]) -> bool:
     return str(keywords.get("TIMEREF", "")).strip().upper() == "SOLARSYSTEM"
 
 
-def read_ephemeris(path: Path) -> Ephemeris:
-    lines = (line.split() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines())
+def read_ephemeris(path: Path, notes: list[str]) -> Ephemeris:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
     values: dict[str, str] = {}
-    for key, value in ((words[0].upper(), words[1]) for words in lines if len(words) > 1):
-        if key in values and re.fullmatch(r"PEPOCH|F\d+", key):
-            raise InputError(f"{path}: {key} is given twice; keep the one solution that holds for these data")
-        values[key] = value
-    if unsupported := [key for key in values if _UNSUPPORTED.fullmatch(key)]:
-        raise InputError(
-            f"{path}: orbits, glitches and timing noise ({', '.join(unsupported)}) are not applied; correct "
-            "the times for them, and give only PEPOCH, F0 and its derivatives"
-        )
-    if values.get("UNITS", "TDB").upper() != "TDB":
-        raise InputError(f"{path}: UNITS is {values['UNITS']}, but barycentred times are TDB; convert it")
+    for words in (line.partition("#")[0].split() for line in text.splitlines()):
+        if len(words) > 1 and words[0] != "C":
+            key = _OTHER_NAMES.get(words[0].upper(), words[0].upper())
+            if key in values and not _INERT.fullmatch(key):
+                raise InputError(
+                    f"{path}: {key} is given twice; keep the one solution that holds for these data"
+                )
+            values[key] = words[1]
 
-    def number(key: str) -> Fraction:
+    def number(key: str, default: Fraction | None = None) -> Fraction:
         try:
-            return Fraction(values[key].upper().replace("D", "E"))
-        except (KeyError, ValueError):
+            return (
+                Fraction(values[key].upper().replace("D", "E"))
+                if key in values or default is None
+                else default
+            )
+        except (KeyError, ValueError, ZeroDivisionError):
             raise InputError(f"{path}: needs a line with {key} and a number, such as '{key} 1.5'") from None
 
-    order = max((int(key[1:]) for key in values if re.fullmatch(r"F\d\d?", key)), default=0)
-    derivatives = [number(f"F{n}") if f"F{n}" in values else Fraction(0) for n in range(1, order + 1)]
-    if number("F0") <= 0:
-        raise InputError(f"{path}: F0 is a frequency in Hz, and must be positive")
-    return Ephemeris(number("PEPOCH"), (number("F0"), *derivatives))
+    if number("P0" if "P0" in values and "F0" not in values else "F0") <= 0:
+        raise InputError(f"{path}: F0 is a frequency in Hz and P0 a period in seconds; both must be positive")
+    if "F0" not in values:
+        values |= _frequencies(*(number(key, Fraction(0)) for key in ("P0", "P1", "P2")))
+    values = {
+        key: value
+        for key, value in values.items()
+        if key not in ("P0", "P1", "P2") or "F" + key[1] not in values
+    }
+    epoch = number("PEPOCH")
+    if "UNITS" not in values:
+        # TEMPO2 marks its own files so, and its default is TCB.
+        values["UNITS"] = "TCB" if values.get("EPHVER") == "5" else "TDB"
+        if (drift := float(number("F0")) * _TCB_RATE * SECONDS_A_DAY) > 0.005:
+            notes.append(
+                f"{path.name} has no UNITS, and is taken as {values['UNITS']}. TDB and TCB part by "
+                f"{drift:.2g} turns a day."
+            )
+    beyond = [key for key in values if not _SPIN.fullmatch(key) and not _INERT.fullmatch(key)]
+    beyond += ["UNITS"] * (values["UNITS"].upper() != "TDB")
+    # Phase 0 may be an arrival at a telescope, or at a radio frequency that the plasma delays.
+    delayed = 0 < float(values.get("TZRFRQ", "0").upper().replace("D", "E")) < math.inf and "DM" in values
+    beyond += ["TZRSITE and TZRFRQ"] * (
+        "TZRMJD" in values and (values.get("TZRSITE", "@").upper() not in BARYCENTRE or delayed)
+    )
+    if beyond:
+        return _with_pint(path, values, beyond)
+    order = max(int(key[1:]) for key in values if re.fullmatch(r"F\d\d?", key))
+    return Spin(epoch, number("TZRMJD", epoch), tuple(number(f"F{n}", Fraction(0)) for n in range(order + 1)))
+
+
+def _frequencies(period: Fraction, rate: Fraction, change: Fraction) -> dict[str, str]:
+    """From the period and its first two derivatives."""
+    # TEMPO reads a period's derivative that is too large to be one in units of 1e-15.
+    rate = rate / 10**15 if abs(rate) > 1e-5 else rate
+    frequencies = (1 / period, -rate / period**2, 2 * rate**2 / period**3 - change / period**2)
+    return {f"F{n}": f"{Decimal(f.numerator) / f.denominator:e}" for n, f in enumerate(frequencies)}
+
+
+def _with_pint(path: Path, values: dict[str, str], beyond: list[str]) -> Ephemeris:
+    try:
+        from densemble.polarimetry.observation.timing_model import TimingModel
+    except ModuleNotFoundError:
+        raise InputError(
+            f"{path}: {', '.join(beyond)} move the phase, and need PINT; install it with "
+            "pip install 'densemble[pulsar]', or give a list with a PHASE column and no ephemeris"
+        ) from None
+    return TimingModel.of(path, {k: v for k, v in values.items() if not _NOT_FOR_PINT.fullmatch(k)})

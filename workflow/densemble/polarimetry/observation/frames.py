@@ -11,32 +11,26 @@ from densemble.polarimetry.observation.exposure import Exposure, Frame
 _TO_THE_SKY = "give each one's Level-2 file with --level2, or measure them one at a time"
 
 
-def with_fixed_rotations(exposures: Sequence[Exposure], degrees: Sequence[float]) -> list[Exposure]:
-    """One rotation for all exposures, or one for each."""
-    if len(degrees) not in (1, len(exposures)):
+def with_fixed_rotation(exposure: Exposure, degrees: float) -> Exposure:
+    if exposure.origin == "flight" or exposure.frame != "detector":
         raise InputError(
-            f"--rotation: {len(degrees)} angles for {len(exposures)} files; give one, or one each"
+            f"{exposure.path}: no fixed rotation turns flight data into sky angles; leave out --rotation, "
+            "and give the Level-2 file with --level2 or use HEASoft's chain (--export-level1)"
         )
-    rotated = []
-    for exposure, angle in zip(exposures, np.broadcast_to(degrees, len(exposures)), strict=True):
-        if exposure.origin == "flight" or exposure.frame != "detector":
-            raise InputError(
-                f"{exposure.path}: no fixed rotation turns flight data into sky angles; leave out "
-                "--rotation, and give the Level-2 file with --level2 or use HEASoft's chain "
-                "(--export-level1)"
-            )
-        turn = np.full(len(exposure), np.exp(2j * np.radians(angle)))
-        rotated.append(replace(exposure.with_columns(turn=turn), frame="laboratory"))
-    return rotated
+    turn = np.full(len(exposure), np.exp(2j * np.radians(degrees)), np.complex64)
+    return replace(exposure.with_columns(turn=turn), frame="laboratory")
 
 
 def turned(exposure: Exposure) -> Exposure:
-    """Apply the exposure's `turn`. Spurious modulation is the detector's, and must have been subtracted."""
+    """Apply the exposure's `turn`. A map of spurious modulation is the detector's, and comes before this."""
     events = exposure.events
     if "turn" not in events:
-        return exposure.with_columns(turn=np.ones(len(exposure), np.complex64))
-    stokes = np.where(events.get("mirrored", False), events["stokes"].conj(), events["stokes"])
-    return exposure.with_columns(stokes=stokes * events["turn"])
+        return exposure
+    mirrored = events.get("mirrored", False)
+    own = {name: events[name] for name in ("stokes", "subtracted") if name in events}
+    return exposure.with_columns(
+        **{n: np.where(mirrored, z.conj(), z) * events["turn"] for n, z in own.items()}
+    )
 
 
 def common_frame(exposures: Sequence[Exposure]) -> Frame:

@@ -1,5 +1,7 @@
-"""Events from event files, or from track files by reconstructing them."""
+"""Events from event files, or from track files by reconstructing the rows that will be used."""
 
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,16 +14,19 @@ from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS
 from densemble.polarimetry.calibration.stored import Calibration, read_calibration
 from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model_folder import ModelFolder, open_model_folder
-from densemble.polarimetry.observation.duplicates import fingerprints
-from densemble.polarimetry.observation.exposure import Exposure, Origin
-from densemble.polarimetry.observation.mission_files import holds_stokes
+from densemble.polarimetry.observation.exposure import Exposure, Origin, added, equal_pieces
+from densemble.polarimetry.observation.level2 import Level2Lists
+from densemble.polarimetry.observation.selection import observing, without_particles
 from densemble.polarimetry.thresholds import Thresholds
-from densemble.storage.parquet import is_parquet, open_parquet, read_columns, read_stamp, stamp_of
+from densemble.storage.columns import take
+from densemble.storage.parquet import Columns, is_parquet, iter_columns, open_parquet, read_stamp, stamp_of
+from densemble.tracks.files import track_columns, track_info
 from densemble.tracks.flags import NO_ANSWER, STRAY
 
 if TYPE_CHECKING:
     from densemble.polarimetry.model import Model
 
+Choice = Callable[[Exposure], Exposure]
 _NEEDED = (
     "flag",
     "phi",
@@ -34,7 +39,7 @@ _NEEDED = (
     "weight_moments",
     *SHAPE_COLUMNS,
 )
-_OPTIONAL = ("time", "trg_id", "true_z")
+_OPTIONAL = ("time", "trg_id", "true_z", "x_moments", "y_moments")
 _POINTING = {"OBS_ID", "RA_OBJ", "RA_PNT"}
 
 
@@ -46,59 +51,87 @@ class _Method(NamedTuple):
         return f"model {self.model} and thresholds {self.thresholds.cluster} and {self.thresholds.moments}"
 
 
-def is_level2(path: Path) -> bool:
-    return not is_parquet(path) and holds_stokes(path)
-
-
 def is_events(path: Path) -> bool:
     return is_parquet(path) and read_stamp(path).get("kind") == EVENTS.kind
 
 
-def fingerprint(exposure: Exposure) -> np.ndarray:
-    """From what no copy, conversion or clock correction changes."""
-    events = exposure.events
-    if "pha" in events:
-        return fingerprints(events[name] for name in (*SHAPE_COLUMNS, "phi_moments"))
-    position = (events[name] for name in ("sky_x", "sky_y") if name in events)
-    return fingerprints([events["stokes"].real, events["stokes"].imag, events["energy"], *position])
+def of_the_sky(exposure: Exposure, lists: Level2Lists | None, particle_cuts: bool) -> Exposure:
+    """The cuts that need no reconstruction."""
+    exposure = observing(exposure)
+    if lists is None:
+        return exposure
+    exposure = lists.join(exposure)
+    return without_particles(exposure) if particle_cuts and len(exposure) else exposure
+
+
+def scan(path: Path) -> Exposure:
+    """A file of tracks or events with only what chooses among its rows, and their numbers as `row`."""
+    if is_events(path):
+        with open_parquet(path) as file:
+            stamp, count = stamp_of(file), file.metadata.num_rows
+    else:
+        info = track_info(path)
+        stamp, count = info.provenance(), info.events
+    return _exposure(path, stamp, {"row": np.arange(count), **track_columns(path)})
+
+
+def selected_rows(
+    tracks: Path, level2: Sequence[Path], particle_cuts: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of a track file that survive in these Level-2 files, and their energies there in keV."""
+    chosen = of_the_sky(scan(tracks), Level2Lists(level2), particle_cuts)
+    if not len(chosen):
+        raise not_in_level2(chosen, level2)
+    return chosen.events["row"], chosen.events["energy"]
+
+
+def not_in_level2(exposure: Exposure, level2: Sequence[Path]) -> InputError:
+    return InputError(
+        f"{exposure.path}: its events are not in {', '.join(map(str, level2))}; give the Level-2 file of the "
+        f"same observation and detector unit ({exposure.unit or 'unnamed'})"
+    )
 
 
 class Reader:
-    """Reads files with one model (None is the bundled one), and remembers how each was reconstructed."""
+    """Reads files with one model (None is the bundled one). All must have been reconstructed alike.
 
-    def __init__(self, model: Path | None, notes: list[str]) -> None:
-        self._folder, self._notes = model, notes
-        self._methods: dict[Path, _Method] = {}
+    If the `simulation` calibrates, that must have been with this model.
+    """
 
-    def read(self, path: Path) -> Exposure:
-        """The events that have a track."""
+    def __init__(self, model: Path | None, simulation: bool, notes: list[str]) -> None:
+        self._folder, self._simulation, self._notes = model, simulation, notes
+        self._first: tuple[Path, _Method] | None = None
+
+    def read(self, path: Path, choose: Choice) -> Iterator[Exposure]:
+        """In pieces, the chosen events that have a track. Only chosen tracks are reconstructed."""
         if is_events(path):
-            return self._read_events(path, path)
+            yield from (_with_track(choose(piece)) for piece in self._pieces(path, path))
+            return
         # Torch and numba take seconds to import, and event files need neither.
         from densemble.polarimetry.reconstruct import reconstruct_file
-        from densemble.tracks.files import track_info
 
-        track_info(path)
+        rows = scan(path)
+        chosen = choose(rows)
+        removed, everything = chosen.removed, len(chosen) == len(rows)
+        known = take(rows.events, chosen.events["row"])
+        del rows, chosen
         with TemporaryDirectory(prefix="densemble-") as folder:
             events = Path(folder, "events.parquet")
-            reconstruct_file(path, events, self._model)
-            return self._read_events(events, path)
+            reconstruct_file(path, events, self._model, rows=None if everything else known["row"])
+            first = 0
+            for piece in self._pieces(events, path):
+                piece = piece.with_columns(**take(known, slice(first, first + len(piece))))
+                first += len(piece)
+                piece = _with_track(choose(piece))
+                yield replace(piece, removed=added([removed, piece.removed]))
+                removed = {}
 
-    def common_model(self, simulation: bool) -> str:
-        """The hash of the one model behind all files, which for `simulation` must be this reader's."""
-        (first, expected), *_ = self._methods.items()
-        whose = f"{first} was"
-        if simulation:
-            expected = _Method(self._model_folder.hash, self._model_folder.thresholds)
-            whose = "the calibration is for events"
-        for path, method in self._methods.items():
-            if method != expected:
-                raise InputError(
-                    f"{path}: reconstructed with {method}, but {whose} made with {expected}; reconstruct "
-                    "it again, or name its model with --model"
-                )
-        return expected.model
+    @property
+    def model_hash(self) -> str | None:
+        """Of the model behind the files read so far."""
+        return self._first[1].model if self._first else None
 
+    @cached_property
     def calibration(self) -> Calibration:
         return read_calibration(self._model_folder.folder, self._model_folder.hash)
 
@@ -112,9 +145,13 @@ class Reader:
 
         return load_model(self._folder)
 
-    def _read_events(self, stored: Path, path: Path) -> Exposure:
+    def _pieces(self, stored: Path, path: Path) -> Iterator[Exposure]:
         with open_parquet(stored, EVENTS) as file:
-            stamp, present = stamp_of(file), file.schema_arrow.names
+            stamp, present, count = stamp_of(file), file.schema_arrow.names, file.metadata.num_rows
+            nothing = {
+                name: np.asarray(v)
+                for name, v in zip(present, file.schema_arrow.empty_table().columns, strict=True)
+            }
         if not stamp.get("model"):
             raise InputError(
                 f"{path}: holds only the moment analysis, which has no calibration here; give the tracks, or "
@@ -122,37 +159,58 @@ class Reader:
             )
         if missing := [name for name in _NEEDED if name not in present]:
             raise InputError(f"{path}: lacks the columns {', '.join(missing)}; reconstruct its tracks again")
-        self._methods[path] = _Method(stamp["model"], Thresholds.parse(stamp["thresholds"], str(path)))
-        columns = read_columns(stored, names=[name for name in (*_NEEDED, *_OPTIONAL) if name in present])
-        for name in _NEEDED:
-            if not np.isfinite(columns[name]).all():
-                raise InputError(f"{path}: its column {name} has gaps; reconstruct its tracks again")
-        flag, twice = columns.pop("flag"), 2 * columns.pop("phi")
-        columns |= {
-            "stokes": 2 * (np.cos(twice) + 1j * np.sin(twice)),
-            "weight": columns["weight"].astype(float),
-            "factor": np.ones(len(flag)),
-            "answered": flag != NO_ANSWER,
-        }
-        good_times = None if stamp.get("good_times") is None else np.reshape(stamp["good_times"], (-1, 2))
-        keywords = stamp.get("keywords", {})
-        exposure = Exposure(
-            path,
-            _origin(stamp),
-            "detector",
-            stamp.get("detector_unit"),
-            keywords,
-            good_times,
-            columns,
-            detector=stamp.get("detector"),
-        )
-        if exposure.origin == "flight" and not stamp.get("equalized"):
+        self._check_method(path, _Method(stamp["model"], Thresholds.parse(stamp["thresholds"], str(path))))
+        if _origin(stamp) == "flight" and not stamp.get("equalized"):
             self._notes.append(
-                f"The pixels of {path.name} are not gain-equalized, which adds spurious modulation; run "
-                "ixpeevtrecon with writeTracks=True first."
+                "The Level-1 pixels are not gain-equalized, which costs a little sensitivity and may add "
+                "spurious modulation; ixpeevtrecon with writeTracks=True equalizes them."
             )
-        # Whether a track is a stray depends on the calibration, which may be the user's own.
-        return exposure.keep(np.isin(flag, (0, STRAY, NO_ANSWER)), "without a track")
+        names = [name for name in present if name in (*_NEEDED, *_OPTIONAL) or name.startswith("mission_")]
+        pieces = (
+            iter_columns(stored, names=names, rows=-(-count // len(equal_pieces(count))))
+            if count
+            else [nothing]
+        )
+        for columns in pieces:
+            yield _exposure(path, stamp, _as_terms(columns, path))
+
+    def _check_method(self, path: Path, method: _Method) -> None:
+        first, expected = self._first = self._first or (path, method)
+        whose = f"{first} was"
+        if self._simulation:
+            expected = _Method(self._model_folder.hash, self._model_folder.thresholds)
+            whose = "the calibration is for events"
+        if method != expected:
+            raise InputError(
+                f"{path}: reconstructed with {method}, but {whose} made with {expected}; reconstruct it "
+                "again, or name its model with --model"
+            )
+
+
+def _as_terms(columns: Columns, path: Path) -> Columns:
+    for name in _NEEDED:
+        if not np.isfinite(columns[name]).all():
+            raise InputError(f"{path}: its column {name} has gaps; reconstruct its tracks again")
+    columns = {n: v.astype(np.float32) if v.dtype == float and n != "time" else v for n, v in columns.items()}
+    twice = 2 * columns.pop("phi")
+    return columns | {
+        "stokes": 2 * (np.cos(twice) + 1j * np.sin(twice)),
+        "factor": np.ones(len(twice), np.float32),
+        "answered": columns["flag"] != NO_ANSWER,
+    }
+
+
+def _with_track(exposure: Exposure) -> Exposure:
+    # Whether a track is a stray depends on the calibration, which may be the user's own.
+    return exposure.keep(np.isin(exposure.events["flag"], (0, STRAY, NO_ANSWER)), "without a track")
+
+
+def _exposure(path: Path, stamp: dict[str, Any], columns: Columns) -> Exposure:
+    good_times = None if stamp.get("good_times") is None else np.reshape(stamp["good_times"], (-1, 2))
+    unit, keywords = stamp.get("detector_unit"), stamp.get("keywords", {})
+    return Exposure(
+        path, _origin(stamp), "detector", unit, keywords, good_times, columns, detector=stamp.get("detector")
+    )
 
 
 def _origin(stamp: dict[str, Any]) -> Origin:

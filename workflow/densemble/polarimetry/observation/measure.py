@@ -1,171 +1,79 @@
-"""The polarization of a source, from its files."""
+"""The polarization of a source, from its files: read and select, calibrate, and then estimate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.polarimetry.calibration.spurious import spurious_bound
-from densemble.polarimetry.observation import calibrating, screening, selection
-from densemble.polarimetry.observation.binning import axis_of, kernel_half_width, parts, with_clock
+from densemble.polarimetry.observation import screening
+from densemble.polarimetry.observation.binning import axis_of, check_one_clock, kernel_half_width, parts
+from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.calibrated import Calibrated, by_beams, by_simulation
-from densemble.polarimetry.observation.duplicates import check_distinct
-from densemble.polarimetry.observation.exposure import Exposure
-from densemble.polarimetry.observation.frames import common_frame, turned, with_fixed_rotations
-from densemble.polarimetry.observation.inputs import Reader, fingerprint, is_level2
-from densemble.polarimetry.observation.level2 import join_level2, weigh_level2
-from densemble.polarimetry.observation.mission_files import (
-    BOUND_KEYWORD,
-    read_area,
-    read_level2,
-    read_spectral_file,
-)
+from densemble.polarimetry.observation.exposure import PIECE, Exposure, added, by_file
+from densemble.polarimetry.observation.frames import common_frame, turned
+from densemble.polarimetry.observation.level2 import FOREIGN_ANGLES
+from densemble.polarimetry.observation.list_modulation import list_calibrator
+from densemble.polarimetry.observation.mission_correction import carried_over
+from densemble.polarimetry.observation.mission_files import BOUND_KEYWORD
 from densemble.polarimetry.observation.result import Measurement
-from densemble.polarimetry.observation.sample import Bin, Sample
+from densemble.polarimetry.observation.sample import Bin, Part, Sample, modulation_of
+from densemble.polarimetry.observation.selected import Selector
 from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.sources import Sources, find_sources
+from densemble.polarimetry.observation.units import agreement, measure_units
 from densemble.polarimetry.observation.unpolarized import check_unpolarized
-from densemble.storage.columns import join
 
 MISSION_BAND = (2.0, 8.0)
-_FOR_TRACKS = (
-    *("detector_region", "gas_only", "level2", "barycentred", "rotation"),
-    *("true_energy_bins", "model", "polarized", "unpolarized"),
+# What is kept of an event once it is calibrated. Maps of spurious modulation need its place and turn too.
+_KEPT = (
+    "stokes",
+    "weight",
+    "energy",
+    "factor",
+    "subtracted",
+    "time",
+    "trg_id",
+    "phase",
+    "sky_x",
+    "sky_y",
+    "particle",
 )
-_FOR_LEVEL2 = ("modulation", "acceptance", "weight_column")
-_SAMPLE_COLUMNS = ("stokes", "weight", "sensitivity", "energy", "factor", "turn", "x", "y", "time", "phase")
+_KEPT_FOR_MAPS = ("x", "y", "turn")
+_LEAST_CHANCE = 0.01
 
 
 def measure_polarization(
     files: Sequence[Path | str] | Path | str, analysis: Analysis | None = None
 ) -> Measurement:
-    """Measure one source in track files, event files or Level-2 files. No input is changed."""
-    paths = [Path(files)] if isinstance(files, Path | str) else [Path(file) for file in files]
-    analysis = analysis or Analysis()
-    if not paths:
-        raise InputError("no file to measure; give tracks, events or a Level-2 file")
-    for path in (*paths, *analysis.files()):
-        path.stat()
-    kinds = [is_level2(path) for path in paths]
-    if any(kinds) and not all(kinds):
-        raise InputError(
-            f"{paths[kinds.index(True)]}: Level 2 cannot be added to tracks; if it is the same observation, "
-            "give it with --level2"
-        )
-    _check_options(analysis, paths[0], kinds[0])
-    notes: list[str] = []
-    if kinds[0]:
-        calibrated = _from_level2(paths, analysis, notes)
-    else:
-        reader = Reader(analysis.model, notes)
-        references = (*analysis.unpolarized, *(beam.path for beam in analysis.polarized))
-        exposures = [reader.read(path) for path in (*paths, *references)]
-        calibrated = _from_tracks(exposures[: len(paths)], exposures[len(paths) :], reader, analysis, notes)
-    return _measure(calibrated, analysis, _band(analysis, kinds[0]), notes)
+    """Measure one source in observations' folders, or in files of tracks, events or Level 2.
 
-
-def _check_options(analysis: Analysis, path: Path, level2: bool) -> None:
-    for name in _FOR_TRACKS if level2 else _FOR_LEVEL2:
-        if getattr(analysis, name):
-            held, needed = ("Level 2", "tracks") if level2 else ("tracks or events", "Level-2 files")
-            raise InputError(
-                f"{path}: holds {held}, but --{name.replace('_', '-')} is for {needed}; leave it out"
-            )
-    if level2 and not analysis.modulation:
-        raise InputError(
-            f"{path}: Level 2 holds no tracks, so the network cannot be used; give the Level-1 file, or "
-            "measure this one's Q and U with the CALDB's modulation factor (--modulation FILE)"
-        )
-
-
-def _band(analysis: Analysis, level2: bool) -> tuple[float, float]:
-    edges = analysis.energy or analysis.energy_bins
-    if edges:
-        return edges[0], edges[-1]
-    return MISSION_BAND if level2 or analysis.level2 else (0.0, np.inf)
-
-
-def _from_level2(paths: Sequence[Path], analysis: Analysis, notes: list[str]) -> Calibrated:
-    modulations = [read_spectral_file(path) for path in analysis.modulation]
-    areas = [read_area(path) for path in analysis.acceptance]
-    exposures = [read_level2(path, analysis.weight_column) for path in paths]
-    check_distinct([(exposure.path, fingerprint(exposure)) for exposure in exposures], notes)
-    exposures = [_cut(selection.in_own_good_times(exposure), analysis, notes) for exposure in exposures]
-    weighed = [weigh_level2(exposure, modulations, areas, analysis.weight_column) for exposure in exposures]
-    return Calibrated(weighed, [], "modulation file")
-
-
-def _from_tracks(
-    exposures: list[Exposure],
-    references: list[Exposure],
-    reader: Reader,
-    analysis: Analysis,
-    notes: list[str],
-) -> Calibrated:
-    check_distinct([(e.path, fingerprint(e)) for e in (*exposures, *references)], notes)
-    model = reader.common_model(simulation=not analysis.polarized)
-    exposures = _located([selection.in_own_good_times(e) for e in exposures], analysis, notes)
-    exposures = [selection.usable(e, analysis.gas_only, analysis.detector_region) for e in exposures]
-    exposures = [_cut(exposure, analysis, notes) for exposure in exposures]
-    references = [selection.usable(selection.in_own_good_times(e), analysis.gas_only) for e in references]
-    for reference in references:
-        if (count := reference.events["answered"].sum()) < calibrating.FEWEST_EVENTS:
-            raise InputError(f"{reference.path}: {count} events pass the cuts, too few to calibrate with")
-
-    unpolarized, beams = references[: len(analysis.unpolarized)], references[len(analysis.unpolarized) :]
-    check_unpolarized(unpolarized, notes)
-    if beams:
-        calibrated = by_beams(exposures, unpolarized, beams, analysis, _band(analysis, False), notes)
-    else:
-        calibrated = by_simulation(
-            exposures, unpolarized, reader.calibration(), analysis, _band(analysis, False), notes
-        )
-    return replace(calibrated, model=model)
-
-
-def _located(exposures: list[Exposure], analysis: Analysis, notes: list[str]) -> list[Exposure]:
-    """With what Level 2 or the user says of where the events were and how the detector was turned."""
-    if analysis.level2:
-        lists, barycentred = (
-            [read_level2(path) for path in paths] for paths in (analysis.level2, analysis.barycentred)
-        )
-        exposures = [join_level2(e, lists, barycentred, notes) if len(e) else e for e in exposures]
-        exposures = [exposure for exposure in exposures if len(exposure)] or exposures
-    elif any(exposure.origin == "flight" for exposure in exposures):
-        notes.append(
-            "Level 1 includes Earth occultation, calibration sources and the whole field; give the Level-2 "
-            "file with --level2."
-        )
-    return with_fixed_rotations(exposures, analysis.rotation) if analysis.rotation else exposures
-
-
-def _cut(exposure: Exposure, analysis: Analysis, notes: list[str]) -> Exposure:
-    if analysis.source_region:
-        exposure = selection.on_sky(exposure, analysis.source_region, analysis.background_region, notes)
-    return selection.in_given_good_times(exposure, analysis.gti) if analysis.gti else exposure
-
-
-def _measure(
-    calibrated: Calibrated, analysis: Analysis, band: tuple[float, float], notes: list[str]
-) -> Measurement:
-    frame = common_frame(calibrated.exposures)
-    exposures = [turned(exposure) for exposure in with_clock(calibrated.exposures, analysis)]
-    exposures = [_with_bound(exposure, calibrated, analysis) for exposure in exposures]
-    events = join([_sample_columns(exposure, place) for place, exposure in enumerate(exposures)])
-    sample = Sample.of(events, calibrated.calibrators, calibrated.maps)
+    No input is changed.
+    """
+    paths = tuple(map(Path, [files] if isinstance(files, Path | str) else files))
+    analysis, notes = analysis or Analysis(), list[str]()
+    sources, library = find_sources(paths, analysis), Library(analysis, notes)
+    edges = (
+        analysis.energy
+        or analysis.energy_bins
+        or (MISSION_BAND if sources.lists or sources.level2 else (0.0, np.inf))
+    )
+    band = edges[0], edges[-1]
+    calibrated = _joined(_batches(sources, analysis, library, band, notes))
+    if not calibrated.exposures:
+        raise InputError(f"{', '.join(map(str, paths))}: no events; give a file that has some")
+    exposures, frame = calibrated.exposures, common_frame(calibrated.exposures)
+    if analysis.time_bins:
+        check_one_clock(exposures)
+    own = [Part(e.events, e.unit, e.bound, e.doubt) for e in exposures]
+    sample = Sample.of(own, calibrated.calibrators, calibrated.maps)
     selected = sample.band(*band)
-    whole = Bin.of(*band, selected)
+    whole, units = Bin.of(*band, selected), measure_units(selected)
     if whole.estimate is None:
         raise InputError(_too_little(exposures, whole, band))
     if calibrated.source == "simulation":
-        screening.check_faintness(exposures, whole.estimate, selected.events["energy"], notes)
-    if whole.estimate.spurious_floor:
-        notes.append(
-            "Spurious modulation is not subtracted, and could fake a degree of "
-            f"{whole.estimate.spurious_floor:.1%}; the significance counts only what exceeds that. Give "
-            "unpolarized files with --unpolarized."
-        )
+        screening.check_faintness(exposures, whole.estimate, _some_energies(selected), notes)
     unfolded = smooth = None
     if analysis.true_energy_bins:
         from densemble.polarimetry.observation.unfolded import unfold
@@ -175,45 +83,134 @@ def _measure(
         from densemble.polarimetry.smooth_curve import smooth_curve
 
         smooth = smooth_curve(selected, analysis.smooth_width or kernel_half_width(selected, whole.estimate))
-    subtracted = calibrated.maps or any(e.origin == "flight" for e in exposures)
-    return Measurement(
+    measurement = Measurement(
+        inputs=paths,
+        analysis=analysis,
         estimate=whole.estimate,
         events=whole.events,
         background_events=whole.background_events,
         frame=frame,
         band=band,
         calibration=calibrated.source,
-        spurious="bounded" if whole.estimate.spurious_floor else "subtracted" if subtracted else "none",
         model=calibrated.model,
+        units=units,
+        agreement=agreement(units),
         axis=axis_of(analysis),
         bins=[Bin.of(*part) for part in parts(sample, analysis, band)],
         unfolded=unfolded,
         smooth=smooth,
-        notes=notes,
+        notes=[],
         exposures=exposures,
         sample=sample,
+        library=library,
     )
+    return replace(measurement, notes=list(dict.fromkeys([*notes, *_warnings(measurement)])))
 
 
-def _with_bound(exposure: Exposure, calibrated: Calibrated, analysis: Analysis) -> Exposure:
-    """Level 2 has had its spurious modulation subtracted, unless it is a list of ours that says otherwise."""
-    if calibrated.model is None or calibrated.maps or exposure.origin == "simulated":
-        return exposure
-    return replace(exposure, keywords=exposure.keywords | {BOUND_KEYWORD: analysis.spurious_bound})
+def _batches(
+    sources: Sources, analysis: Analysis, library: Library, band: tuple[float, float], notes: list[str]
+) -> Iterator[Calibrated]:
+    """Calibrated exposures, a few million events at a time, with only the columns that a result needs."""
+    selector = Selector(sources, analysis, library, notes)
+    for exposure in selector.lists():
+        calibrator = list_calibrator(0, exposure, like_xpbin=analysis.estimator == "xpbin")
+        yield _finished(Calibrated([exposure], [calibrator], "modulation file"), analysis)
+    unpolarized = selector.unpolarized()
+    beams = [selector.reference(beam.path) for beam in analysis.polarized]
+    # The cuts and calibration take Level 2's energies for granted only where the settings name a list.
+    analysis = analysis.model_copy(update={"level2": sources.level2})
+    for batch in _grouped(selector.tracks()):
+        check_unpolarized(unpolarized, analysis.spurious_bound, notes)
+        if beams:
+            calibrated = by_beams(batch, unpolarized, beams, analysis, band, notes)
+        else:
+            calibrated = by_simulation(batch, unpolarized, selector.reader.calibration, analysis, band, notes)
+        yield _finished(replace(calibrated, model=selector.reader.model_hash), analysis)
 
 
-def _sample_columns(exposure: Exposure, place: int) -> dict[str, np.ndarray]:
-    events = {name: exposure.events[name] for name in _SAMPLE_COLUMNS if name in exposure.events}
-    bound = spurious_bound(events["energy"], exposure.keywords.get(BOUND_KEYWORD, 0.0))
-    return events | {"bound": bound, "exposure": np.full(len(exposure), place, np.int16)}
+def _grouped(exposures: Iterable[Exposure]) -> Iterator[list[Exposure]]:
+    batch: list[Exposure] = []
+    for exposure in exposures:
+        batch.append(exposure)
+        if sum(map(len, batch)) > PIECE / 2:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _finished(calibrated: Calibrated, analysis: Analysis) -> Calibrated:
+    """In the final frame, and with spurious modulation subtracted or else bounded."""
+    exposures = [turned(exposure) for exposure in calibrated.exposures]
+    for calibrator in calibrated.calibrators:
+        if places := [place for place in calibrator.exposures if _can_carry_over(exposures[place])]:
+            scale = modulation_of(calibrator, [exposure.events for exposure in exposures]).scale
+            for place in places:
+                events = exposures[place].events
+                exposures[place] = carried_over(exposures[place], events["weight"] * scale(events["energy"]))
+    kept = _KEPT + _KEPT_FOR_MAPS * bool(calibrated.maps)
+    for place, exposure in enumerate(exposures):
+        faultless = exposure.correction or exposure.origin == "simulated"
+        bound = exposure.keywords.get(BOUND_KEYWORD, 0.0) if exposure.responses else 0.0
+        if not faultless and not (exposure.responses and BOUND_KEYWORD in exposure.keywords):
+            bound = analysis.spurious_bound
+        events = {name: exposure.events[name] for name in kept if name in exposure.events}
+        exposures[place] = replace(exposure, events=events, bound=bound)
+    return replace(calibrated, exposures=exposures)
+
+
+def _can_carry_over(exposure: Exposure) -> bool:
+    on_sky = exposure.frame == "sky" and "listed" in exposure.events
+    return on_sky and exposure.correction is None and FOREIGN_ANGLES not in exposure.keywords
+
+
+def _joined(batches: Iterable[Calibrated]) -> Calibrated:
+    """Calibrators and maps name exposures by place, which moves with each batch."""
+    whole = Calibrated([], [], "")
+    for batch in batches:
+
+        def moved(places: tuple[int, ...], first: int = len(whole.exposures)) -> tuple[int, ...]:
+            return tuple(first + place for place in places)
+
+        whole.calibrators += [replace(c, exposures=moved(c.exposures)) for c in batch.calibrators]
+        whole.maps |= {moved(places): spurious for places, spurious in batch.maps.items()}
+        whole.exposures += batch.exposures
+        whole.source, whole.model = batch.source, batch.model
+    return whole
+
+
+def _some_energies(sample: Sample) -> np.ndarray:
+    step = sum(len(part.events["energy"]) for part in sample.parts) // PIECE + 1
+    return np.concatenate([part.events["energy"][::step].copy() for part in sample.in_band()])
+
+
+def _warnings(measurement: Measurement) -> Iterator[str]:
+    estimate, exposures, analysis = measurement.estimate, measurement.exposures, measurement.analysis
+    if measurement.spurious == "bounded" and estimate.spurious_floor:
+        if any(exposure.responses for exposure in exposures):
+            mend = "Run HEASoft's ixpeadjmod, or use the archive's Level 2."
+        else:
+            mend = "Give the archive's Level 2 with --level2, or unpolarized files with --unpolarized."
+        yield (
+            f"Spurious modulation is not subtracted, and could fake a degree of "
+            f"{estimate.spurious_floor:.1%}; the significance counts only what exceeds that. {mend}"
+        )
+    if (test := measurement.agreement) and test.chance < _LEAST_CHANCE:
+        yield (
+            f"The detector units disagree (χ² = {test.chi2:.1f} for {test.degrees_of_freedom} degrees of "
+            f"freedom, a chance of {test.chance:.1g}). Suspect spurious modulation, or a wrong response."
+        )
+    uncut = [e for e in exposures if e.origin == "flight" and e.sky and "BACKSCAL" not in e.keywords]
+    if uncut and not analysis.source_region:
+        yield (
+            "Without --source-region every event of the field counts, and its background lowers a faint "
+            "source's degree."
+        )
 
 
 def _too_little(exposures: Sequence[Exposure], whole: Bin, band: tuple[float, float]) -> str:
-    removed: dict[str, int] = {}
-    for exposure in exposures:
-        kept = exposure.in_band(band)
-        removed |= {reason: removed.get(reason, 0) + count for reason, count in kept.removed.items()}
-    names = ", ".join(str(exposure.path) for exposure in exposures)
+    removed = added(exposure.in_band(band).removed for exposure in exposures)
+    names = ", ".join(str(pieces[0].path) for pieces in by_file(exposures))
     if whole.background_events:
         return f"{names}: the source region has no clear excess over the background; check both regions"
     if not whole.events and not removed:

@@ -1,75 +1,110 @@
-"""The mission's FITS products other than tracks: Level-2 lists, good times and responses."""
+"""The mission's Level-2 event lists, and those that HEASoft, ixpeobssim and densemble make in their form."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.polarimetry.observation.exposure import FRAMES, Exposure
+from densemble.polarimetry.observation.caldb import SIMULATED_WITH
+from densemble.polarimetry.observation.exposure import FRAMES, NETWORK_WEIGHT, Exposure, equal_pieces
+from densemble.polarimetry.observation.response_files import CHANNEL_WIDTH, CHANNELS, MODEL_KEYWORD
+from densemble.storage.columns import join
 from densemble.storage.formats import Format
-from densemble.storage.parquet import Columns
-from densemble.tracks.fits_info import events_table, fits_info
+from densemble.storage.parquet import Columns, is_parquet
+from densemble.tracks.fits_info import events_table, fits_info, mission_values
 from densemble.tracks.fits_stream import Table, open_stream, read_layout
 
-CHANNELS, CHANNEL_WIDTH = 375, 0.04
-NETWORK_WEIGHT = "W_NN"
 # What densemble's own lists add to the mission's header.
 EVENT_LISTS = Format("event lists", 1)
-VERSION_KEYWORD, MODEL_KEYWORD, ORIGIN_KEYWORD = "LISTVERS", "NNMODEL", "EVORIGIN"
+VERSION_KEYWORD, ORIGIN_KEYWORD = "LISTVERS", "EVORIGIN"
 FRAME_KEYWORD, BOUND_KEYWORD = "POLFRAME", "SPURBND"
+_KEYWORDS = ("MJDREF", "BACKSCAL", "FILTER", "FCW_POS", "CREATOR", BOUND_KEYWORD, MODEL_KEYWORD)
 _AXIS_KEYS = ("TCTYP", "TCUNI", "TCRVL", "TCRPX", "TCDLT", "TCROT", "TLMIN", "TLMAX")
-_WEIGHT_NAMES = {"NONE": "NONE", "UNWEIGHTED": "NONE", "ALPHA075": "W_MOM"}
+_RENAMED = {"X": "sky_x", "Y": "sky_y", "PULSE_PHASE": "phase", "PHASE": "phase", "BG_PROB": "particle"}
 
 
-def holds_stokes(path: Path) -> bool:
-    names = events_table(path).fields.keys()
-    return {"Q", "U"} <= names and not {"PIX_PHAS", "PIX_PHAS_EQ"} & names
+def is_list(path: Path) -> bool:
+    """Level 1 may have columns Q and U too, but empty ones until HEASoft's chain has filled them."""
+    if is_parquet(path):
+        return False
+    table = events_table(path)
+    if not {"Q", "U"} <= table.fields.keys():
+        return False
+    if not has_pixels(path):
+        return True
+    if "PI" not in table.fields:
+        return False
+    with open_stream(path) as stream:
+        return any(np.nan_to_num(table.column(rows, "Q")).any() for rows in table.blocks(stream))
+
+
+def has_pixels(path: Path) -> bool:
+    return bool({"PIX_PHAS", "PIX_PHAS_EQ"} & events_table(path).fields.keys())
 
 
 def read_level2(path: Path, weight_column: str | None = None) -> Exposure:
-    """Weights keep their upper-case names; the modulation file decides which are used."""
-    table = events_table(path)
-    if not holds_stokes(path):
-        raise InputError(
-            f"{path}: not a Level-2 file, which has Q and U and no pixels; see the archive's event_l2"
-        )
-    info, header = fits_info(path), read_layout(path).primary | table.header
-    EVENT_LISTS.check({"kind": EVENT_LISTS.kind, "format_version": header.get(VERSION_KEYWORD, 1)}, path)
-    renamed = {"TRG_ID": "trg_id", "X": "sky_x", "Y": "sky_y"}
-    weights = ("W_MOM", NETWORK_WEIGHT, (weight_column or "").upper())
-    optional = [name for name in dict.fromkeys([*renamed, *weights]) if name in table.fields]
-    columns = _columns(table, ["TIME", "PI", "Q", "U", *optional])
+    """The whole list. Weights keep their upper-case names; the responses decide which are used."""
+    return next(list_pieces(path, weight_column, 1))
+
+
+def list_pieces(path: Path, weight_column: str | None = None, count: int | None = None) -> Iterator[Exposure]:
+    """The list in `count` pieces, or in as few as fit in memory."""
+    described, table = describe_list(path), events_table(path)
+    weights = [
+        name for name in ("W_MOM", NETWORK_WEIGHT, (weight_column or "").upper()) if name in table.fields
+    ]
+    with open_stream(path) as stream:
+        for piece in equal_pieces(table.rows, count):
+            events = join([_events(table, rows, weights) for rows in table.blocks(stream, piece)])
+            known = np.isfinite(events["time"]) & np.isfinite(events["stokes"])
+            known &= (events["energy"] > 0) & (events["energy"] < CHANNELS * CHANNEL_WIDTH)
+            yield replace(described, events=events).keep(known, "without TIME, PI, Q or U")
+
+
+def _events(table: Table, rows: np.ndarray, weights: Sequence[str]) -> Columns:
+    def single(name: str) -> np.ndarray:
+        return table.column(rows, name).astype(np.float32)
+
     events = {
-        "time": columns["TIME"],
-        # Rounded, so that a channel's centre equals the same energy as a user types it.
-        "energy": np.round((columns["PI"] + 0.5) * CHANNEL_WIDTH, 6),
-        "stokes": columns["Q"] + 1j * columns["U"],
-        "weight": np.ones(table.rows),
-        "factor": np.ones(table.rows),
-        **{renamed.get(name, name): columns[name] for name in optional},
+        "time": table.column(rows, "TIME").astype(float),
+        "energy": ((table.column(rows, "PI") + 0.5) * CHANNEL_WIDTH).astype(np.float32),
+        "stokes": np.column_stack([single("Q"), single("U")]).view(np.complex64)[:, 0],
+        **{name: single(name) for name in weights},
+        **{name: single(column) for column, name in _RENAMED.items() if column in table.fields},
+        **mission_values(table, rows),
     }
+    return events | ({"trg_id": table.column(rows, "TRG_ID")} if "TRG_ID" in table.fields else {})
+
+
+def describe_list(path: Path) -> Exposure:
+    """Without its events."""
+    if not is_list(path):
+        raise InputError(f"{path}: not a Level-2 file, which has PI, Q and U; see the archive's event_l2")
+    info, layout, table = fits_info(path), read_layout(path), events_table(path)
+    header = layout.primary | table.header
+    EVENT_LISTS.check({"kind": EVENT_LISTS.kind, "format_version": header.get(VERSION_KEYWORD, 1)}, path)
     frame = header.get(FRAME_KEYWORD, "sky")
     if frame not in FRAMES:
         raise InputError(
             f"{path}: {FRAME_KEYWORD} is {frame!r}, not one of {', '.join(FRAMES)}; export it again"
         )
-    exposure = Exposure(
+    keywords = info.keywords | {key: header[key] for key in _KEYWORDS if key in header}
+    if (truth := layout.tables.get("MONTE_CARLO")) and ":" in str(truth.header.get(SIMULATED_WITH)):
+        keywords[SIMULATED_WITH] = truth.header[SIMULATED_WITH]
+    simulated = info.simulated or header.get("OBS_MODE") == "OBSERVATION SIMULATION"
+    return Exposure(
         path,
-        header.get(ORIGIN_KEYWORD, "simulated" if info.simulated else "flight"),
+        header.get(ORIGIN_KEYWORD, "simulated" if simulated else "flight"),
         frame,
         info.detector_unit,
-        info.keywords
-        | {key: header[key] for key in ("MJDREF", BOUND_KEYWORD, MODEL_KEYWORD) if key in header},
+        keywords,
         None if info.good_times is None else np.reshape(info.good_times, (-1, 2)),
-        events,
+        {},
         sky_axes=_sky_axes(table),
     )
-    known = np.isfinite(events["time"] + events["stokes"]) & (columns["PI"] >= 0) & (columns["PI"] < CHANNELS)
-    return exposure.keep(known, "without TIME, PI, Q or U")
 
 
 def _sky_axes(table: Table) -> dict[str, dict[str, Any]] | None:
@@ -82,89 +117,3 @@ def _sky_axes(table: Table) -> dict[str, dict[str, Any]] | None:
         }
         for axis in "XY"
     }
-
-
-def read_good_times(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
-    """Rows of start and stop, and the file's keywords. It is FITS with a GTI table, or a table like CSV."""
-    if not re.search(r"\.(fits?|gti|evt)(\.gz)?$", path.name, re.IGNORECASE):
-        from densemble.storage.tables import read_table
-
-        intervals, keywords = read_table(path).matrix(["START", "STOP"]), {}
-    else:
-        layout = read_layout(path)
-        table = next((table for name, table in layout.tables.items() if "GTI" in name), None)
-        if table is None:
-            raise InputError(
-                f"{path}: has no GTI extension; give a file with one, or a CSV of START and STOP"
-            )
-        intervals = np.column_stack(list(_columns(table, ["START", "STOP"]).values()))
-        keywords = layout.primary | table.header
-    if not (ordered := intervals[:, 1] >= intervals[:, 0]).all():
-        raise InputError(f"{path}: interval {ordered.argmin() + 1} stops before it starts; correct it")
-    return intervals, keywords
-
-
-@dataclass(frozen=True)
-class SpectralFile:
-    """A modulation factor or an effective area. `weight_column` is "NONE" if it is for unweighted events."""
-
-    path: Path
-    unit: str | None
-    weight_column: str | None
-    model: str | None
-    low: np.ndarray
-    high: np.ndarray
-    values: np.ndarray
-
-    def __call__(self, energy: np.ndarray) -> np.ndarray:
-        """Linear between the bins' centres, and 0 beyond the file's range."""
-        inside = (energy >= self.low[0]) & (energy <= self.high[-1])
-        return np.interp(energy, (self.low + self.high) / 2, self.values) * inside
-
-
-def read_spectral_file(path: Path) -> SpectralFile:
-    layout = read_layout(path)
-    for table in layout.tables.values():
-        if name := next((name for name in ("SPECRESP", "MODFRESP") if name in table.fields), None):
-            break
-    else:
-        raise InputError(
-            f"{path}: has no SPECRESP column; give a modulation factor or an area from the CALDB"
-        )
-    low, high, values = _columns(table, ["ENERG_LO", "ENERG_HI", name]).values()
-    if not len(low) or not np.isfinite(values).all() or not (np.diff(low) > 0).all():
-        raise InputError(f"{path}: its energies do not rise, or it has gaps; copy it again from the CALDB")
-    header = layout.primary | table.header
-    bounds = " ".join(str(value) for key, value in header.items() if key.startswith("CBD"))
-    stated = re.search(r"WEIGHT\((\w+)\)", bounds.upper())
-    weights = header.get("POLWCOL") or (stated and _WEIGHT_NAMES.get(stated[1]))
-    return SpectralFile(
-        path, header.get("DETNAM"), weights and weights.upper(), header.get(MODEL_KEYWORD), low, high, values
-    )
-
-
-def read_area(path: Path) -> SpectralFile:
-    area = read_spectral_file(path)
-    cards = (card for table in read_layout(path).tables.values() for card in table.header.items())
-    if area.values.max() <= 1 and not any(
-        key.startswith("TUNIT") and "cm" in str(unit) for key, unit in cards
-    ):
-        raise InputError(f"{path}: is not in cm², so is no effective area; give an ARF")
-    return area
-
-
-def for_unit(files: Sequence[SpectralFile], unit: str | None, events: Path) -> SpectralFile:
-    suitable = [file for file in files if file.unit == unit or None in (file.unit, unit)]
-    if len(suitable) != 1:
-        given = ", ".join(f"{file.path} ({file.unit or 'any unit'})" for file in files)
-        raise InputError(
-            f"{events}: from {unit or 'an unnamed detector unit'}, which {len(suitable)} of {given} suit; "
-            "give one such file for each unit"
-        )
-    return suitable[0]
-
-
-def _columns(table: Table, names: Sequence[str]) -> Columns:
-    with open_stream(table.path) as stream:
-        rows = table.read_rows(stream, 0, table.rows)
-    return {name: table.column(rows, name).astype(float) for name in names}

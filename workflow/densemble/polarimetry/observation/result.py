@@ -1,15 +1,21 @@
 """What `measure_polarization` returns."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from densemble.polarimetry.observation.binning import Axis
-from densemble.polarimetry.observation.exposure import Exposure, Frame
+from densemble.polarimetry.observation.caldb import Library
+from densemble.polarimetry.observation.exposure import Exposure, Frame, added, by_file, within
+from densemble.polarimetry.observation.good_times import live_time
 from densemble.polarimetry.observation.sample import Bin, Sample
+from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.observation.stokes import Estimate
+from densemble.polarimetry.observation.units import Agreement
 from densemble.storage.formats import Format
 
 if TYPE_CHECKING:
@@ -23,14 +29,17 @@ MEASUREMENTS = Format("measurements", 1)
 class Measurement:
     """`sample` and `exposures` hold the selected events of every energy, for the pictures and the exports."""
 
+    inputs: Sequence[Path]
+    analysis: Analysis
     estimate: Estimate
     events: int
     background_events: int
     frame: Frame
     band: tuple[float, float]
     calibration: str
-    spurious: str
     model: str | None
+    units: dict[str, Bin]
+    agreement: Agreement | None
     axis: Axis | None
     bins: Sequence[Bin]
     unfolded: "Unfolded | None"
@@ -38,20 +47,47 @@ class Measurement:
     notes: Sequence[str]
     exposures: Sequence[Exposure]
     sample: Sample
+    library: Library
+
+    @property
+    def spurious(self) -> Literal["subtracted", "bounded", "none"]:
+        filled = [exposure for exposure in self.exposures if len(exposure)]
+        if any(e.bound or (e.correction is None and e.origin != "simulated") for e in filled):
+            return "bounded"
+        return "subtracted" if any(exposure.correction for exposure in filled) else "none"
+
+    def command(self) -> str:
+        """One that repeats this measurement, from the same working folder."""
+        analysis = self.analysis
+        if self.library.caldb and any(exposure.responses for exposure in self.exposures):
+            analysis = analysis.model_copy(update={"caldb": self.library.caldb.folder})
+        return shlex.join(["densemble", "polarization", *map(str, self.inputs), *analysis.options()])
 
     def files(self) -> list[dict[str, Any]]:
-        """For each input, where its events went."""
+        """For each input, what it was measured with and where its events went."""
         rows = []
-        for exposure in self.exposures:
-            kept = exposure.in_band(self.band)
+        for pieces in by_file(self.exposures):
+            first = pieces[0]
+            selected = sum(int(within(piece.events["energy"], *self.band).sum()) for piece in pieces)
+            outside = sum(map(len, pieces)) - selected
+            removed = [piece.removed for piece in pieces] + [{"outside the energy range": outside}] * bool(
+                outside
+            )
             rows.append(
                 {
-                    "path": str(kept.path),
-                    "unit": kept.unit,
-                    "origin": kept.origin,
-                    "selected": len(kept),
-                    "removed": kept.removed,
-                    "domain_effects": kept.comparison.effects,
+                    "path": str(first.path),
+                    "level2": first.level2 and str(first.level2),
+                    "unit": first.unit,
+                    "origin": first.origin,
+                    "live_time": live_time(pieces),
+                    "weights": first.weights,
+                    "responses": [str(path) for path in first.responses.paths()] if first.responses else [],
+                    "spurious_correction": first.correction,
+                    "positions": first.positions if first.sky_axes else None,
+                    "background_scale": first.sky and first.sky.area_ratio,
+                    "selected": selected,
+                    "removed": added(removed),
+                    "domain_effects": first.comparison.effects,
                 }
             )
         return rows
@@ -59,6 +95,9 @@ class Measurement:
     def as_dict(self) -> dict[str, Any]:
         """Plain values, as `densemble polarization --json` prints them."""
         binned: dict[str, Any] = {}
+        if self.units:
+            binned["units"] = {name: unit.values() for name, unit in self.units.items()}
+            binned["unit_agreement"] = self.agreement and asdict(self.agreement)
         if self.axis:
             binned |= {"bin_axis": self.axis, "bins": [part.as_dict() for part in self.bins]}
         if self.unfolded:
@@ -79,5 +118,6 @@ class Measurement:
             "model": self.model,
             **binned,
             "files": self.files(),
+            "command": self.command(),
             "warnings": list(self.notes),
         }

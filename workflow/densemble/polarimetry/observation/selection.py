@@ -1,47 +1,59 @@
-"""Cuts on time, on the detector and on the sky. The cut on energy comes last, after the spectrum is known."""
-
-from dataclasses import replace
-from pathlib import Path
+"""Cuts on the status and on the detector. The cut on energy comes last, after the spectrum is known."""
 
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.polarimetry.observation.ephemeris import is_barycentred
 from densemble.polarimetry.observation.exposure import Exposure
-from densemble.polarimetry.observation.mission_files import read_good_times
+from densemble.polarimetry.observation.good_times import in_own_good_times
 from densemble.tracks.gas_cell import in_gas
 from densemble.tracks.lattice import FIDUCIAL_X, FIDUCIAL_Y
+from densemble.tracks.level1.columns import STATUS
 
 FIDUCIAL = (-FIDUCIAL_X, FIDUCIAL_X, -FIDUCIAL_Y, FIDUCIAL_Y)
-_MOST_OFF_FIELD = 0.05
+# STATUS2's bits for no GPS position, the South Atlantic Anomaly and a grey pixel leave an event usable.
+_FAULTS = 0xFFFF & ~(1 << 1 | 1 << 12 | 1 << 15)
+# The bit of each unpolarized calibration source on board, and its line in keV.
+ON_BOARD_LINES = {5: 5.89, 6: 5.89, 7: 1.74}
+# The polarized source, and edge or anomalous pixels. Pointing does not matter to a source on board.
+_FAULTS_ON_BOARD = 1 << 4 | 1 << 13 | 1 << 14
+# In mission seconds, 14 April 2025. Since then DU2's tracks have had more charge outside their cluster.
+_DU2_ANOMALY = 261_360_000
 
 
-def in_own_good_times(exposure: Exposure) -> Exposure:
-    if exposure.good_times is None or "time" not in exposure.events:
+def observing(exposure: Exposure) -> Exposure:
+    """Events within the file's good times, and with a good STATUS2."""
+    exposure = in_own_good_times(exposure)
+    if STATUS not in exposure.events:
         return exposure
-    return exposure.keep(_during(exposure.events["time"], exposure.good_times), "outside the good times")
+    return exposure.keep(exposure.events[STATUS] & _FAULTS == 0, "flagged in STATUS2")
 
 
-def in_given_good_times(exposure: Exposure, path: Path) -> Exposure:
-    intervals, keywords = read_good_times(path)
-    if "time" not in exposure.events:
-        raise InputError(f"{exposure.path}: has no TIME, so the intervals of {path} cannot be applied")
-    if "own_time" in exposure.events and not is_barycentred(keywords) and len(exposure):
-        # Level 2 has lent its clock, but the intervals are on that of the Level-1 file.
-        order = np.argsort(own_time := exposure.events["own_time"])
-        intervals = intervals + np.interp(
-            intervals, own_time[order], (exposure.events["time"] - own_time)[order]
+def from_source_on_board(exposure: Exposure, line: float) -> Exposure:
+    """These lie outside the good times, which are the sky's."""
+    status = exposure.events.get(STATUS, np.zeros(len(exposure), np.uint16))
+    sources = sum(1 << bit for bit, energy in ON_BOARD_LINES.items() if energy == line)
+    return exposure.keep((status & sources > 0) & (status & _FAULTS_ON_BOARD == 0), "of no such source")
+
+
+def without_particles(exposure: Exposure) -> Exposure:
+    """The cuts of Di Marco and others (2023), each where its column exists. Energies must be Level 2's."""
+    events = exposure.events
+    # The cuts are stated for a channel's lower edge.
+    energy = events["energy"] - 0.02
+    late = (events["time"] > _DU2_ANOMALY) & (exposure.unit == "DU2")
+    kept = np.ones(len(exposure), bool)
+    if "mission_border" in events:
+        kept &= events["mission_border"] < 2
+    if "mission_pixels" in events:
+        kept &= events["mission_pixels"] < np.where(late, 75 + 41 * energy, 70 + 30 * energy)
+    if "mission_fraction" in events:
+        least = np.where(
+            late,
+            0.71 * (1 - np.exp(-(energy + 0.21) / 1.5)) + 0.0012 * energy,
+            0.8 * (1 - np.exp(-(energy + 0.25) / 1.1)) + 0.004 * energy,
         )
-    elif "TIMEREF" in keywords and is_barycentred(keywords) != is_barycentred(exposure.keywords):
-        raise InputError(
-            f"{path}: of these intervals and the times of {exposure.path}, only one is barycentred; "
-            "make the intervals on the same clock"
-        )
-    exposure = exposure.keep(_during(exposure.events["time"], intervals), "outside the given good times")
-    own = exposure.good_times
-    return replace(
-        exposure, good_times=merged_times(intervals) if own is None else common_times(own, intervals)
-    )
+        kept &= (events["mission_fraction"] > least) & (events["mission_fraction"] < np.where(late, 0.9, 1))
+    return exposure.keep(kept, "like particles")
 
 
 def usable(exposure: Exposure, gas_only: bool, region: tuple[float, ...] | None = None) -> Exposure:
@@ -60,57 +72,3 @@ def usable(exposure: Exposure, gas_only: bool, region: tuple[float, ...] | None 
     else:
         inside = (x >= shape[0]) & (x <= shape[1]) & (y >= shape[2]) & (y <= shape[3])
     return exposure.keep(inside, "outside the detector region" if region else "outside the fiducial area")
-
-
-def on_sky(exposure: Exposure, source: Path, background: Path | None, notes: list[str]) -> Exposure:
-    """Keep both regions; events of the background's count against the source's, by the ratio of areas."""
-    from densemble.polarimetry.observation.sky_regions import read_region, share_off_field
-
-    if exposure.sky_axes is None:
-        raise InputError(
-            f"{exposure.path}: has no sky positions for {source}; give the matching Level-2 file with "
-            "--level2"
-        )
-    x, y = exposure.events["sky_x"], exposure.events["sky_y"]
-    source_region = read_region(source, exposure.sky_axes)
-    factor = source_region.contains(x, y).astype(float)
-    if background and len(exposure):
-        region = read_region(background, exposure.sky_axes)
-        *points, cell = region.points()
-        apart = ~source_region.contains(*points)
-        if not apart.any():
-            raise InputError(f"{background}: lies wholly in the source region; choose an area beside it")
-        source_x, _, source_cell = source_region.points()
-        factor[region.contains(x, y) & (factor == 0)] = -len(source_x) * source_cell / (apart.sum() * cell)
-        if not (factor < 0).any():
-            raise InputError(f"{background}: holds no event of {exposure.path}; check its coordinates")
-        if (share := share_off_field((points[0][apart], points[1][apart]), x, y)) > _MOST_OFF_FIELD:
-            notes.append(
-                f"{share:.0%} of {background.name} lies beyond the outermost events of {exposure.path.name}. "
-                "If it is off the detector, too little background is subtracted."
-            )
-    return exposure.with_columns(factor=factor).keep(factor != 0, "outside the sky regions")
-
-
-def common_times(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The intervals that lie in both lists."""
-    edges = np.unique([*first.ravel(), *second.ravel()])
-    middles = (edges[:-1] + edges[1:]) / 2
-    return merged_times(
-        np.column_stack([edges[:-1], edges[1:]])[_during(middles, first) & _during(middles, second)]
-    )
-
-
-def merged_times(intervals: np.ndarray) -> np.ndarray:
-    """In order, with overlaps joined."""
-    if not len(intervals):
-        return intervals
-    starts, stops = intervals[np.argsort(intervals[:, 0])].T
-    reach = np.maximum.accumulate(stops)
-    gap = starts[1:] > reach[:-1]
-    return np.column_stack([starts[np.append(True, gap)], reach[np.append(gap, True)]])
-
-
-def _during(time: np.ndarray, intervals: np.ndarray) -> np.ndarray:
-    starts, stops = merged_times(intervals).T
-    return np.searchsorted(starts, time, "right") > np.searchsorted(stops, time, "left")

@@ -1,14 +1,18 @@
 """What to select from an observation, how to calibrate it and how to bin it."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from densemble.settings import Settings
 
 MOST_BINS = 500
+USUAL_BOUND = 0.02
+# The settings whose option is a list with commas.
+LISTED = ("detector_region", "energy_bins", "time_bins", "phase_bins", "true_energy_bins")
 
 
 def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
@@ -56,11 +60,14 @@ class Analysis(Settings):
     detector_region: Annotated[tuple[float, ...], AfterValidator(_shape)] | None = None
     gti: Path | None = None
     gas_only: bool = False
+    particle_cuts: bool = True
 
+    tracks: bool = Field(default=True, description="Whether to use the tracks, where there is a choice.")
     level2: tuple[Path, ...] = ()
     barycentred: tuple[Path, ...] = ()
     source_region: Path | None = None
     background_region: Path | None = None
+    background: tuple[Path, ...] = ()
     rotation: tuple[float, ...] = Field(default=(), description="Degrees added to the angles of each file.")
 
     energy_bins: EnergyEdges | None = None
@@ -75,21 +82,26 @@ class Analysis(Settings):
     polarized: tuple[PolarizedFile, ...] = ()
     counts_per_kev: float | None = Field(default=None, gt=0)
     unpolarized: tuple[Path, ...] = ()
-    spurious_bound: float = Field(default=0.02, ge=0, le=1)
+    spurious_bound: float = Field(default=USUAL_BOUND, ge=0, le=1)
+
+    caldb: Path | None = None
+    filter: Literal["open", "gray"] | None = None
     modulation: tuple[Path, ...] = ()
+    rmf: tuple[Path, ...] = ()
     acceptance: tuple[Path, ...] = ()
     weight_column: str | None = None
+    estimator: Literal["weighted", "xpbin"] = "weighted"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if sum(bins is not None for bins in (self.energy_bins, self.time_bins, self.phase_bins)) > 1:
             raise ValueError("bin in one of energy, time and phase at a time")
-        if (self.phase_bins is None) != (self.ephemeris is None):
-            raise ValueError("phase bins and an ephemeris go together; give both or neither")
+        if self.ephemeris and not self.phase_bins:
+            raise ValueError("an ephemeris is for phase bins; give those too")
+        if self.background and self.background_region:
+            raise ValueError("give the background as files or as a region, not both")
         if self.background_region and not self.source_region:
             raise ValueError("a background region is scaled to a source region; give that too")
-        if self.barycentred and not self.level2:
-            raise ValueError("a barycentred file lends its times through the Level-2 file; give that too")
         if self.energy and self.energy_bins:
             (low, high), edges = self.energy, self.energy_bins
             if edges[0] < low or edges[-1] > high:
@@ -102,8 +114,36 @@ class Analysis(Settings):
             raise ValueError("counts per keV set the energy scale for polarized files; give those too")
         return self
 
+    def changed(self, names: Iterable[str]) -> list[str]:
+        """Those of these settings that are not at their defaults."""
+        return [name for name in names if getattr(self, name) != type(self).model_fields[name].default]
+
+    def options(self) -> list[str]:
+        """These settings as the words of `densemble polarization`."""
+        words: list[object] = []
+        for name in self.changed(type(self).model_fields):
+            value, option = getattr(self, name), name.replace("_", "-")
+            if isinstance(value, bool):
+                words.append(f"--{option}" if value else f"--no-{option}")
+            elif name == "polarized":
+                words += [
+                    w for beam in value for w in ("--polarized", beam.path, beam.degree, beam.angle_deg)
+                ]
+            elif name == "energy":
+                words += ["--energy", *value]
+            elif isinstance(value, tuple) and name in LISTED:
+                words.append(f"--{option}={','.join(map(str, value))}")
+            else:
+                words += [
+                    w
+                    for one in (value if isinstance(value, tuple) else [value])
+                    for w in (f"--{option}", one)
+                ]
+        return [str(word) for word in words]
+
     def files(self) -> list[Path]:
         """Every file that these settings name."""
         single = (self.gti, self.source_region, self.background_region, self.ephemeris)
-        several = (*self.level2, *self.barycentred, *self.unpolarized, *self.modulation, *self.acceptance)
-        return [*filter(None, single), *several, *(beam.path for beam in self.polarized)]
+        events = (*self.level2, *self.barycentred, *self.background, *self.unpolarized)
+        responses = (*self.modulation, *self.rmf, *self.acceptance)
+        return [*filter(None, single), *events, *responses, *(beam.path for beam in self.polarized)]

@@ -1,4 +1,4 @@
-"""Source and background regions from ds9 files, on Level 2's X and Y."""
+"""Source and background regions from ds9 or CIAO files, on Level 2's X and Y."""
 
 import re
 import warnings
@@ -8,21 +8,48 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from astropy import units
 from astropy.wcs import WCS
-from regions import PixCoord, PixelRegion, Regions
+from regions import PixCoord, PixelRegion, RectangleSkyRegion, Regions
 
 from densemble.errors import InputError
 
 _GRID = 1200
-_DIRECTIONS = np.exp(2j * np.pi * np.arange(32) / 32)
+_SECTOR = "sector"
+_FRAMES = re.compile(r"image|fk[45]|[jb]\d{4}|icrs|galactic|ecliptic|linear|amplifier|detector|wcs\w?")
+
+
+@dataclass(frozen=True)
+class Sector:
+    """The part of a circle or an annulus from `start` to `stop`, in degrees anticlockwise from +X."""
+
+    ring: PixelRegion
+    start: float
+    stop: float
+
+    @property
+    def area(self) -> float:
+        return self.ring.area * self._width / 360
+
+    @property
+    def bounding_box(self) -> Any:
+        return self.ring.bounding_box
+
+    def contains(self, points: PixCoord) -> np.ndarray:
+        angle = np.degrees(np.arctan2(points.y - self.ring.center.y, points.x - self.ring.center.x))
+        return self.ring.contains(points) & ((angle - self.start) % 360 <= self._width)
+
+    @property
+    def _width(self) -> float:
+        return round(self.stop - self.start, 2) % 360 or 360
 
 
 @dataclass(frozen=True)
 class SkyRegion:
     """The union of the `included` shapes, less the `excluded` ones."""
 
-    included: list[PixelRegion]
-    excluded: list[PixelRegion]
+    included: list[PixelRegion | Sector]
+    excluded: list[PixelRegion | Sector]
 
     def contains(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         # FITS counts pixels from 1, and the regions package from 0.
@@ -44,32 +71,28 @@ class SkyRegion:
         return x[inside], y[inside], float(np.prod(high - low)) / _GRID**2
 
 
-def share_off_field(points: tuple[np.ndarray, np.ndarray], x: np.ndarray, y: np.ndarray) -> float:
-    """The share of a region's points that lie outside the convex outline of all the events."""
-    near = [values[:: len(values) // 20_000 + 1] for values in points]
-    outside = np.zeros(len(near[0]), bool)
-    for direction in _DIRECTIONS:
-        reach = np.max(x * direction.real + y * direction.imag)
-        outside |= near[0] * direction.real + near[1] * direction.imag > reach
-    return float(outside.mean())
-
-
 def read_region(path: Path, axes: Mapping[str, Mapping[str, Any]]) -> SkyRegion:
-    # In an event file ds9's physical coordinates are X and Y themselves, which the parser calls image.
-    text = re.sub(r"(?im)^\s*physical\b", "image", path.read_text(encoding="utf-8-sig", errors="replace"))
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
     try:
         with warnings.catch_warnings():
             # The parser skips a shape that it cannot read, with only a warning.
             warnings.simplefilter("error")
-            shapes = list(Regions.parse(text, format="ds9"))
+            shapes = list(Regions.parse(_as_plain_ds9(text), format="ds9"))
     except (Warning, ValueError, TypeError, IndexError, KeyError) as error:
         raise InputError(
-            f"{path}: not a ds9 region that can be read; save it again from ds9 ({error})"
+            f"{path}: not a ds9 region that can be read; save it again from ds9, as circles, ellipses, "
+            f"boxes, polygons, annuli or pandas ({error})"
         ) from None
     region = SkyRegion([], [])
     for shape in shapes:
-        included = shape.meta.pop("include", True)
-        pixels = shape if isinstance(shape, PixelRegion) else shape.to_pixel(_projection(axes, path))
+        included, turn = shape.meta.pop("include", True), 0.0
+        pixels: Any = shape if isinstance(shape, PixelRegion) else shape.to_pixel(projection(axes, path))
+        if sector := re.fullmatch(rf"{_SECTOR} (\S+) (\S+)", shape.meta.get("text", "")):
+            if not isinstance(shape, PixelRegion):
+                # Angles count from the axes of the region's own frame.
+                upright = RectangleSkyRegion(shape.center, 1 * units.arcsec, 1 * units.arcsec)
+                turn = upright.to_pixel(projection(axes, path)).angle.to_value(units.deg)
+            pixels = Sector(pixels, float(sector[1]) + turn, float(sector[2]) + turn)
         if pixels.area > 0:
             (region.included if included else region.excluded).append(pixels)
     if not region.included:
@@ -77,7 +100,44 @@ def read_region(path: Path, axes: Mapping[str, Mapping[str, Any]]) -> SkyRegion:
     return region
 
 
-def _projection(axes: Mapping[str, Mapping[str, Any]], path: Path) -> WCS:
+def _as_plain_ds9(text: str) -> str:
+    """Restate what CIAO and ds9 write, and the parser does not know, in shapes and frames that it does."""
+    lines, frame = [], None
+    for line in text.splitlines():
+        # CIAO joins shapes on one line. What follows a # is a shape's colour, label or the like.
+        statements = re.sub(r"(?<=\))\s*(?:[*&]\s*!|-)(?=\s*[A-Za-z])", ";-", line.partition("#")[0])
+        for statement in re.split(r";|(?<=\))\s*[+|](?=\s*[A-Za-z])", statements):
+            # In an event file ds9's physical coordinates are X and Y, which the parser calls image.
+            statement = re.sub(r"^physical\b", "image", statement.strip().lower())
+            if _FRAMES.fullmatch(statement):
+                frame = statement
+            elif shape := re.fullmatch(r"([-+!]?)\s*([a-z]+)\s*\(([^()]*)\)\s*(\S*)", statement):
+                sign, name, words = (
+                    "-" * (shape[1] in ("-", "!")),
+                    shape[2],
+                    re.split(r"[\s,]+", shape[3].strip()),
+                )
+                # Without a frame, bare numbers are pixels to both programs.
+                own = frame or ("fk5" if re.search("[:'\"dh]", shape[3]) else "image")
+                lines += [own, sign + _plain_shape(name, words) if not shape[4] else statement]
+            elif statement and not statement.startswith("global"):
+                lines += [frame or "image", statement]
+    return "\n".join(lines)
+
+
+def _plain_shape(name: str, words: list[str]) -> str:
+    if (name, len(words)) in (("panda", 8), ("pie", 6)):
+        start, stop, inner, outer = (words[n] for n in ((2, 3, 5, 6) if name == "panda" else (4, 5, 2, 3)))
+        ring = f"annulus({words[0]},{words[1]},{inner},{outer})"
+        if not float(inner.rstrip("'\"d")):
+            ring = f"circle({words[0]},{words[1]},{outer})"
+        return f"{ring} # text={{{_SECTOR} {float(start)} {float(stop)}}}"
+    if name in ("box", "rotbox"):
+        name, words = "box", words + ["0"] * (len(words) == 4)
+    return f"{name}({','.join(words)})"
+
+
+def projection(axes: Mapping[str, Mapping[str, Any]], path: Path) -> WCS:
     keys = {"CTYPE": "TCTYP", "CRVAL": "TCRVL", "CRPIX": "TCRPX", "CDELT": "TCDLT"}
     if not all(key in axes[axis] for axis in "XY" for key in keys.values()):
         raise InputError(f"{path}: in sky coordinates, but the events' X and Y have none; use physical ones")

@@ -11,7 +11,7 @@ from densemble.polarimetry.observation.intervals import (
     radius,
     significance,
 )
-from densemble.statistics.sums import effective_events, weighted_sums
+from densemble.statistics.sums import WeightedSums, weighted_sums
 
 # With less net signal than this many standard deviations, a ratio to it has no Gaussian error.
 _LEAST_SIGNAL = 3
@@ -41,7 +41,8 @@ class CalibrationErrors:
     sensitivity_variance: float = 0.0
     sensitivity_shifts: Mapping[str, float] = field(default_factory=dict)
     spurious_variance: float = 0.0
-    unmapped_spurious: float = 0.0
+    spurious_left: float = 0.0
+    spurious_subtracted: complex = 0j
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Sensitivity:
     spurious_floor: float
     modulation_factor: float
     effective_events: float
+    spurious_correction: tuple[float, float] = (0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Estimate:
     mdp99: float
     spurious_error: float
     spurious_floor: float
+    spurious_correction: tuple[float, float]
     significance: float
     detected: bool
     upper_limit: float | None
@@ -81,11 +84,16 @@ class Estimate:
     effective_events: float
 
 
-def estimate_polarization(terms: Terms, errors: CalibrationErrors) -> Estimate | None:
-    """None if too little is left, after background, to measure."""
+def sums_of(terms: Terms) -> WeightedSums:
+    """They add across parts of a sample."""
     weighted = terms.weight * terms.stokes
-    sums = weighted_sums(np.stack([weighted.real, weighted.imag, terms.sensitivity]).T, terms.factor)
-    signal, spread = sums.total[2], sums.total_covariance
+    values = np.stack([weighted.real, weighted.imag, terms.sensitivity, terms.weight])
+    return weighted_sums(values.T, terms.factor)
+
+
+def estimate_polarization(sums: WeightedSums, errors: CalibrationErrors) -> Estimate | None:
+    """From `sums_of` the events. None if too little is left, after background, to measure."""
+    signal, weight, spread = sums.total[2], sums.total[3], sums.total_covariance[:3, :3]
     if signal <= _LEAST_SIGNAL * np.sqrt(spread[2, 2]):
         return None
     stokes = sums.total[:2] / signal
@@ -98,6 +106,7 @@ def estimate_polarization(terms: Terms, errors: CalibrationErrors) -> Estimate |
     covariance = (covariance + errors.sensitivity_variance * np.outer(stokes, stokes)) / signal**2
     null_error = np.sqrt((spread[0, 0] + spread[1, 1]) / 2 + errors.spurious_variance) / signal
 
+    correction = errors.spurious_subtracted / signal
     shifts = {name: float(shift / signal) for name, shift in errors.sensitivity_shifts.items()}
     return describe(
         stokes,
@@ -105,9 +114,10 @@ def estimate_polarization(terms: Terms, errors: CalibrationErrors) -> Estimate |
         Sensitivity(
             null_error=float(null_error),
             spurious_error=float(np.sqrt(errors.spurious_variance) / signal),
-            spurious_floor=float(errors.unmapped_spurious / signal),
-            modulation_factor=float(signal / (terms.factor @ terms.weight)),
-            effective_events=effective_events(terms.factor * terms.weight),
+            spurious_floor=float(errors.spurious_left / signal),
+            modulation_factor=float(signal / weight),
+            effective_events=float(weight**2 / sums.total_covariance[3, 3]),
+            spurious_correction=(float(correction.real), float(correction.imag)),
         ),
         {name: float(np.hypot(*stokes)) * shift for name, shift in shifts.items()},
     )
@@ -141,6 +151,7 @@ def describe(
         mdp99=mdp,
         spurious_error=sensitivity.spurious_error,
         spurious_floor=floor,
+        spurious_correction=sensitivity.spurious_correction,
         significance=significance(max(degree - floor, 0) / sensitivity.null_error),
         detected=detected,
         upper_limit=None if detected else limit,

@@ -15,8 +15,12 @@ from densemble.storage.rounding import with_error
 AXIS_NAMES = {"energy": "Energy (keV)", "time": "Time (s)", "phase": "Pulse phase"}
 TRUE_ENERGY = "True energy (keV)"
 _COLUMNS = ("Degree", "Angle", "MDP99", "Significance")
+_CORRECTIONS = {
+    "mission": "in Level 2",
+    "carried over": "by carrying over Level 2's correction",
+    "unpolarized files": "as the unpolarized files show it",
+}
 _SPURIOUS = {
-    "subtracted": "subtracted",
     "bounded": "not subtracted; allowed for in the significance",
     "none": "not subtracted (simulated data)",
 }
@@ -52,7 +56,7 @@ def overview(measurement: Measurement) -> list[tuple[str, str]]:
     if measurement.background_events:
         events += f"; {measurement.background_events:,} in the background region"
     stokes = (with_error(estimate.q, estimate.q_error), with_error(estimate.u, estimate.u_error))
-    return [
+    rows = [
         ("Degree", degree),
         ("Angle", f"{angle_text(estimate)} ({FRAMES[measurement.frame]})"),
         ("Stokes q, u", ", ".join(stokes)),
@@ -60,8 +64,27 @@ def overview(measurement: Measurement) -> list[tuple[str, str]]:
         ("MDP99", percent(estimate.mdp99)),
         ("Events", events),
         ("Modulation factor", f"{estimate.modulation_factor:.3f}, from the {measurement.calibration}"),
-        ("Spurious modulation", _SPURIOUS[measurement.spurious]),
+        ("Spurious modulation", _spurious_text(measurement)),
     ]
+    if test := measurement.agreement:
+        rows.append(
+            (
+                "Units' agreement",
+                f"χ² = {test.chi2:.1f} for {test.degrees_of_freedom}, a chance of {test.chance:.2g}",
+            )
+        )
+    return rows
+
+
+def _spurious_text(measurement: Measurement) -> str:
+    if measurement.spurious != "subtracted":
+        return _SPURIOUS[measurement.spurious]
+    ways = dict.fromkeys(_CORRECTIONS[e.correction] for e in measurement.exposures if e.correction)
+    estimate = measurement.estimate
+    text = (
+        f"subtracted {' and '.join(ways)}: a degree of {percent(math.hypot(*estimate.spurious_correction))}"
+    )
+    return text + f", and {percent(estimate.spurious_floor)} may be left" * bool(estimate.spurious_floor)
 
 
 def bin_table(axis: str, bins: Sequence[Bin]) -> list[list[str]]:
@@ -70,6 +93,15 @@ def bin_table(axis: str, bins: Sequence[Bin]) -> list[list[str]]:
     for part in bins:
         span = " to ".join(f"{round(edge, 3):.13g}" for edge in (part.low, part.high))
         rows.append([span, f"{part.events:,}", *_cells(part.estimate)])
+    return rows
+
+
+def _unit_table(units: dict[str, Bin]) -> list[list[str]]:
+    rows = [["Unit", "Events", *_COLUMNS, "q", "u"]]
+    for name, unit in units.items():
+        e = unit.estimate
+        stokes = [with_error(e.q, e.q_error), with_error(e.u, e.u_error)] if e else ["", ""]
+        rows.append([name, f"{unit.events:,}", *_cells(e), *stokes])
     return rows
 
 
@@ -85,7 +117,9 @@ def _cells(estimate: Estimate | None) -> list[str]:
 
 
 def tables(measurement: Measurement) -> list[list[list[str]]]:
-    found = [bin_table(AXIS_NAMES[measurement.axis], measurement.bins)] if measurement.axis else []
+    found = [_unit_table(measurement.units)] if measurement.units else []
+    if measurement.axis:
+        found.append(bin_table(AXIS_NAMES[measurement.axis], measurement.bins))
     if measurement.unfolded:
         found.append(bin_table(TRUE_ENERGY, measurement.unfolded.bins))
     if curve := measurement.smooth:

@@ -21,7 +21,8 @@ class Unfolded:
 
 def unfold(sample: Sample, edges: Sequence[float]) -> Unfolded:
     """From a sample that is calibrated by simulation, before any cut on energy."""
-    events, response = sample.events, sample.calibrators[0].response
+    events = sample.columns("energy", "weight", "stokes", "factor")
+    response = sample.calibrators[0].response
     assert response is not None
     stokes = events["weight"] * events["stokes"]
     solution = unfold_polarization(events["energy"], stokes, events["factor"], response, edges)
@@ -48,6 +49,7 @@ def unfold(sample: Sample, edges: Sequence[float]) -> Unfolded:
                 growth * measured.spurious_floor,
                 measured.modulation_factor,
                 measured.effective_events / growth**2,
+                measured.spurious_correction,
             )
             parts = np.array([value.real, value.imag])
             estimate = describe(parts, covariance[index::count, index::count], sensitivity, systematics)

@@ -4,6 +4,15 @@ from densemble.tracks.batch import WINDOW
 
 WINDOW_COLUMNS = dict(zip(WINDOW, ("MIN_CHIPX", "MAX_CHIPX", "MIN_CHIPY", "MAX_CHIPY"), strict=True))
 EVENT_COLUMNS = {"trg_id": ("TRG_ID", "J", None), "time": ("TIME", "D", "s")}
+# What the mission's pipeline found, for its cuts and its position. They are read, and never written.
+STATUS = "mission_status"
+MISSION_COLUMNS = {
+    "mission_fraction": "EVT_FRA",
+    "mission_pixels": "NUM_PIX",
+    "mission_border": "TRK_BORD",
+    "mission_x": "ABSX",
+    "mission_y": "ABSY",
+}
 TRUTH_COLUMNS = {
     "true_energy": ("ENERGY", "E", "keV"),
     "true_phi": ("PE_PHI", "E", "rad"),

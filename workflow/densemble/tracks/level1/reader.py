@@ -10,8 +10,9 @@ from typing import BinaryIO
 import numpy as np
 
 from densemble.errors import InputError
+from densemble.storage.columns import join
 from densemble.tracks.batch import Tracks, offsets_of, row_spans
-from densemble.tracks.fits_info import events_table, fits_info
+from densemble.tracks.fits_info import events_table, fits_info, mission_values
 from densemble.tracks.fits_stream import Table, damaged, is_gzipped, open_stream, read_layout
 from densemble.tracks.info import TrackInfo
 from densemble.tracks.level1.columns import EVENT_COLUMNS, TRUTH_COLUMNS, WINDOW_COLUMNS
@@ -37,6 +38,14 @@ class _Chunk:
 def level1_info(path: Path) -> TrackInfo:
     _pixel_columns(events_table(path))
     return fits_info(path)
+
+
+def level1_columns(path: Path) -> dict[str, np.ndarray]:
+    """What the rows say of every event, without their pixels."""
+    table = events_table(path)
+    with open_stream(path) as stream:
+        blocks = (_event_values(table, rows) for rows in table.blocks(stream))
+        return join([{n: v for n, v in values.items() if n not in WINDOW_COLUMNS} for values in blocks])
 
 
 def level1_chunks(
@@ -86,7 +95,7 @@ def _event_values(table: Table, rows: np.ndarray) -> dict[str, np.ndarray]:
             values[name] = np.clip(numbers.astype(float), -1, 2**15 - 1).astype(np.int16)
     if "trg_id" in values:
         values["trg_id"] = np.clip(values["trg_id"].astype(float), -(2**53), 2**53).astype(np.int64)
-    return values
+    return values | mission_values(table, rows)
 
 
 def _truth_values(table: Table, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -107,9 +116,8 @@ def _split(
     descriptors = {name: table.descriptors(rows, name) for name in names}
     sizes = _readable_sizes(table.path, values, [lengths for lengths, _ in descriptors.values()])
     raw_with_status = names == ["PIX_PHAS"] and "DU_STATUS" in table.fields
-    diagnostic = (
-        table.bit(rows, "DU_STATUS", _DIAGNOSTIC_BIT) if raw_with_status else np.zeros(len(rows), bool)
-    )
+    status = table.bits(rows, "DU_STATUS") if raw_with_status else np.zeros(len(rows), np.uint16)
+    diagnostic = status & (1 << _DIAGNOSTIC_BIT) > 0
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _MAX_CHUNK_PIXELS)) + 1
     for part in map(slice, [0, *cuts], [*cuts, None]):
         events = {name: numbers[part] for name, numbers in values.items()}

@@ -1,0 +1,82 @@
+"""Faults of a detector that fake a modulation, applied to simulated tracks afterwards.
+
+The same tracks with and without a fault differ by little else, so a small sample measures its effect.
+"""
+
+import numpy as np
+
+from densemble.tracks.batch import WINDOW, Tracks, offsets_of
+from densemble.tracks.lattice import PITCH, positions
+from densemble.tracks.level1.windows import lit_pixels, window_sizes
+from densemble.tracks.simulation.settings import Detector
+
+# Faults also act on charges that the usual threshold would have hidden.
+DETECTOR, THRESHOLD = Detector(threshold=8), Detector().threshold
+DIRECTIONS = np.exp(1j * np.pi / 3 * np.arange(6))
+
+
+class Pixels:
+    """The lit pixels of some tracks; `offset` is each one's place, x + iy, from its track's centre."""
+
+    def __init__(self, tracks):
+        self.tracks, self.event = tracks, np.repeat(np.arange(len(tracks)), tracks.pixels)
+        self.column, self.row, self.charge = tracks.column, tracks.row, tracks.charge.astype(float)
+        self.windows = np.stack([tracks.events[name] for name in WINDOW]).astype(np.int16)
+        self.edges = offsets_of(window_sizes(self.windows))
+        x, y = positions(self.column, self.row)
+        bright = self.charge * (self.charge > THRESHOLD)
+        total, *centre = (np.bincount(self.event, bright * v, len(tracks))[self.event] for v in (1, x, y))
+        self.offset = x + 1j * y - (centre[0] + 1j * centre[1]) / np.maximum(total, 1)
+
+    def image(self, charge, direction=0, steps=0):
+        """The windows, with these charges moved by so many pixels along one of the six directions."""
+        column, row = self.column.astype(int), self.row.astype(int)
+        for _ in range(steps):
+            odd = row & 1
+            column = column + (1, 1 - odd, -odd, -1, -odd, 1 - odd)[direction]
+            row = row + (0, -1, -1, 0, 1, 1)[direction]
+        left, right, top, bottom = self.windows[:, self.event].astype(int)
+        place = (row.clip(top, bottom) - top) * (right - left + 1) + column.clip(left, right) - left
+        return np.bincount(self.edges[self.event] + place, charge, self.edges[-1])
+
+    def leaked(self, share, direction, steps=1):
+        return self.image(share * self.charge, direction, steps) - self.image(share * self.charge)
+
+    def displaced(self, shift):
+        shares = (shift[None] * DIRECTIONS.conj()[:, None]).real / (3 * PITCH)
+        return sum(self.image(share * self.charge, direction, 1) for direction, share in enumerate(shares))
+
+
+def _offset_in_trigger(pixels):
+    """A pedestal in the triggering cells, whose rectangle is wider than it is high."""
+    left, right, top, bottom = pixels.windows[:, pixels.event]
+    inside = (pixels.column >= left + 8) & (pixels.column <= right - 8)
+    return pixels.image(1.0 * inside * (pixels.row >= top + 10) * (pixels.row <= bottom - 10))
+
+
+# Each gives the change of every window's pixels for an amplitude of 1.
+TUNING = {
+    "stretch along a row": lambda p: p.displaced(p.offset.conj()),
+    "leak to the next pixel in its row": lambda p: p.leaked(1, 0),
+    "blur across the rows": lambda p: sum(p.leaked(0.25, direction) for direction in (1, 2, 4, 5)),
+    "undershoot two pixels on": lambda p: -p.leaked(1, 3, 2),
+}
+HELD_OUT = {
+    "shear": lambda p: p.displaced(p.offset.imag + 0j),
+    "trail along a diagonal": lambda p: sum(p.leaked(0.5**steps, 1, steps) for steps in (1, 2, 3)),
+    "cross-talk that adds charge": lambda p: p.image(p.charge, 2, 1) + p.image(p.charge, 5, 1),
+    "leak of at most 100 counts": lambda p: p.leaked(np.minimum(100 / p.charge, 1), 4),
+    "pedestal in the triggering cells": _offset_in_trigger,
+}
+
+
+def distorted(tracks, kind, amplitude):
+    """Tracks of `DETECTOR`, with the fault and the usual threshold. A kind of None changes nothing else."""
+    pixels = Pixels(tracks)
+    image = pixels.image(pixels.charge)
+    if kind:
+        image += amplitude * (TUNING | HELD_OUT)[kind](pixels)
+    # Rounding at random keeps a change of less than one count.
+    counts = np.floor(image + np.random.default_rng(0).random(len(image)))
+    counts = np.where(counts > THRESHOLD, counts, 0).astype(np.int16)
+    return Tracks(*lit_pixels(counts, pixels.edges, pixels.windows), tracks.events)

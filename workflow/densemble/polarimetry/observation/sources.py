@@ -1,0 +1,82 @@
+"""What the user's paths hold, and whether the options suit it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from densemble.errors import InputError
+from densemble.parallel import ordered_map
+from densemble.polarimetry.observation.folder import expand, find_units
+from densemble.polarimetry.observation.lists import check_areas
+from densemble.polarimetry.observation.mission_files import has_pixels, is_list
+from densemble.polarimetry.observation.settings import Analysis
+
+_FOR_TRACKS = (
+    *("detector_region", "gas_only", "level2", "barycentred", "rotation"),
+    *("true_energy_bins", "model", "polarized", "unpolarized"),
+)
+_FOR_LISTS = ("modulation", "rmf", "acceptance", "weight_column", "estimator", "background")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """`tracks` are files of tracks or of their events, among which `level2` selects. `lists` stand alone."""
+
+    tracks: tuple[Path, ...]
+    lists: tuple[Path, ...]
+    level2: tuple[Path, ...]
+    unpolarized: tuple[Path, ...]
+
+
+def find_sources(paths: Sequence[Path], analysis: Analysis) -> Sources:
+    """Options that only a list can use choose Level 2 where there are tracks too."""
+    if not paths:
+        raise InputError("no file to measure; give an observation's folder, tracks, events or a Level-2 file")
+    for path in (*paths, *analysis.files()):
+        path.stat()
+    wants_tracks = analysis.tracks and not analysis.changed(_FOR_LISTS)
+    files, level2 = expand(tuple(paths), wants_tracks)
+    # This checks each FITS file, which for a gzipped one is slow.
+    listed = dict(zip(files, ordered_map(is_list, files), strict=True))
+    # HEASoft's chain leaves the pixels in its lists, which then select among their own tracks.
+    own = tuple(p for p in files if listed[p] and wants_tracks and has_pixels(p))
+    lists = tuple(path for path in files if listed[path] and path not in own)
+    tracks = tuple(path for path in files if path not in lists)
+    if tracks and (named := [path for path in lists if path in paths]):
+        raise InputError(
+            f"{named[0]}: Level 2 cannot be added to tracks; if it is the same observation, give it with "
+            "--level2"
+        )
+    for name in analysis.changed(_FOR_TRACKS if lists else ()) + analysis.changed(
+        _FOR_LISTS if tracks else ()
+    ):
+        path, held, needed = (
+            (lists[0], "Level 2", "tracks")
+            if name in _FOR_TRACKS
+            else (tracks[0], "tracks or events", "Level-2 files")
+        )
+        raise InputError(
+            f"{path}: holds {held}, but --{name.replace('_', '-')} is for {needed}; leave it out"
+        )
+    level2 = tuple(dict.fromkeys((*analysis.level2, *level2, *own)))
+    if analysis.barycentred and not level2:
+        raise InputError("a barycentred file lends its times through the Level-2 file; give that too")
+    if len(analysis.rotation) not in (0, 1, len(tracks)):
+        raise InputError(
+            f"--rotation: {len(analysis.rotation)} angles for {len(tracks)} files; give one, or one each"
+        )
+    check_areas(lists)
+    return Sources(tracks, lists, level2, level1_files(analysis.unpolarized))
+
+
+def level1_files(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """A folder stands for its Level-1 files."""
+    files: list[Path] = []
+    for path in paths:
+        found = [file for unit in find_units(path) for file in unit.level1] if path.is_dir() else [path]
+        if not found:
+            raise InputError(
+                f"{path}: has no Level-1 file, which holds the calibration sources; download event_l1"
+            )
+        files += found
+    return tuple(files)
