@@ -67,7 +67,8 @@ def test_the_workflow_reruns_only_what_is_new(tutorial, level1):
         ("observation,file\na,x\na,x", "twice"),
         ("observation,file,gti\na,x,x\na,y,y", "has x already"),
         ("observation,file,rotation\na,x,10\na,y,", "fill it in"),
-        ("observation,file,phase_bins\na,x,4", "ephemeris"),
+        ("observation,file,ephemeris\na,x,y", "phase bins"),
+        ("observation,file\na,.", "holds no file named like"),
     ],
 )
 def test_mistakes_in_the_table(table, message, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ RESULTS = ["<results>/observations.csv", *expand("<results>/observations/{name}.
 rule event_lists:
     """Event lists and responses for ixpeobssim and XSPEC."""
     input:
-        expand("<results>/event-lists/{observation}", observation=FROM_TRACKS),
+        expand("<results>/event-lists/{observation}", observation=OBSERVATIONS),
 
 
 rule level1_copies:
@@ -20,9 +20,9 @@ rule level1_copies:
 
 
 rule reconstruct:
-    """Reconstruct one track file."""
+    """Reconstruct the rows of one track file that will be used."""
     input:
-        lambda w: own_files(TRACKS[w.tracks], MODELS[w.tracks]),
+        lambda w: own_files(TRACKS[w.tracks].path, TRACKS[w.tracks].model, TRACKS[w.tracks].level2),
     output:
         output="<results>/events/{tracks}.parquet",
     log:
@@ -37,9 +37,12 @@ rule reconstruct:
     params:
         **stage(
             "reconstruct",
-            tracks=lambda w: TRACKS[w.tracks],
-            model=lambda w: MODELS[w.tracks],
-            uses=lambda w: [] if MODELS[w.tracks] else [BUNDLED],
+            tracks=lambda w: TRACKS[w.tracks].path,
+            model=lambda w: TRACKS[w.tracks].model,
+            level2=lambda w: TRACKS[w.tracks].level2,
+            particle_cuts=lambda w: TRACKS[w.tracks].particle_cuts,
+            on_board=lambda w: TRACKS[w.tracks].on_board,
+            uses=lambda w: [] if TRACKS[w.tracks].model else [BUNDLED],
         ),
     shell:
         RUN_STAGE
@@ -115,7 +118,7 @@ rule export_events:
     resources:
         **request(measurement_cost),
     params:
-        **stage("export_events", files=event_files, analysis=analysis, arf=study.arf, uses=bundled_model),
+        **stage("export_events", files=event_files, analysis=analysis, arf=study.arf, extended=study.extended, uses=bundled_model),
     shell:
         RUN_STAGE
 
@@ -123,7 +126,7 @@ rule export_events:
 rule export_level1:
     """Copy one Level-1 file with DETPHI2 and W_NN."""
     input:
-        lambda w: own_files(TRACKS[w.tracks]),
+        lambda w: own_files(TRACKS[w.tracks].path),
         events="<results>/events/{tracks}.parquet",
     output:
         output="<results>/level1/{tracks}.fits",
@@ -136,6 +139,6 @@ rule export_level1:
     resources:
         **request(),
     params:
-        **stage("export_level1", level1=lambda w: TRACKS[w.tracks]),
+        **stage("export_level1", level1=lambda w: TRACKS[w.tracks].path),
     shell:
         RUN_STAGE

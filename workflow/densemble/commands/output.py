@@ -8,9 +8,18 @@ from typing import Any
 
 import click
 
+from densemble.storage.atomic import refuse_overwrite
+
+
+class _OutputFile(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        refuse_overwrite(path := Path(str(super().convert(value, param, ctx))))
+        return path
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+OUTPUT_FILE = _OutputFile(dir_okay=False, path_type=Path)
 
 
 def report(result: Mapping[str, Any], summary: str, as_json: bool) -> None:

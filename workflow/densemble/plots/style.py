@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
+from densemble import __version__
 from densemble.errors import InputError
-from densemble.storage.atomic import atomic_path
+from densemble.storage.atomic import atomic_path, refuse_overwrite
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -33,12 +34,13 @@ def figure(path: Path, width: float = 6.5, height: float = 4.0) -> Iterator[Figu
     """Yield a figure of this size in inches, and save it to `path` afterwards."""
     if path.suffix.lower() not in _FILE_TYPES:
         raise InputError(f"{path}: a figure's name must end in one of {', '.join(_FILE_TYPES)}")
+    refuse_overwrite(path)
     with mpl.rc_context(_STYLE):
         drawing = Figure(figsize=(width, height), layout="constrained")
         yield drawing
         _plain_log_labels(drawing)
         with atomic_path(path) as partial:
-            drawing.savefig(partial)
+            drawing.savefig(partial, metadata={"Creator": f"densemble {__version__}"})
 
 
 def _plain_log_labels(drawing: Figure) -> None:

@@ -12,8 +12,9 @@ class Job(Settings):
     files: tuple[Path, ...]
     analysis: Analysis
     arf: tuple[Path, ...] = ()
+    extended: bool = False
     output: Path
 
 
 def run(job: Job) -> None:
-    export_events(measure_polarization(job.files, job.analysis), job.output, job.arf)
+    export_events(measure_polarization(job.files, job.analysis), job.output, job.arf, job.extended)

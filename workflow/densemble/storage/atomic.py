@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and never in an input's place."""
+"""Outputs that appear whole or not at all, and never in the place of a user's file."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from glob import escape
 from pathlib import Path
 
 from densemble.errors import InputError
+from densemble.storage.authorship import is_ours, remember
 
 
 @contextmanager
@@ -19,6 +20,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         yield partial
         _flush(partial)
         partial.replace(path)
+        remember(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -49,9 +51,17 @@ def remove_leftovers(path: Path) -> None:
         shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 
-def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:
-    if output and output.exists() and any(path and output.samefile(path) for path in inputs):
+def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None] = ()) -> None:
+    """An output may replace an empty file, or one that densemble wrote and that is not an input."""
+    if not output or not output.exists():
+        return
+    if any(path and output.samefile(path) for path in inputs):
         raise InputError(f"{output}: the output would replace an input; choose another name")
+    if output.is_file() and output.stat().st_size and not is_ours(output):
+        raise InputError(
+            f"{output}: the output would replace an input or another file that densemble did not write; "
+            "choose another name, or delete it"
+        )
 
 
 def _partial_name(path: Path) -> Path:

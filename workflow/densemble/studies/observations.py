@@ -13,6 +13,7 @@ class Study(StudySettings):
     table: ExistingFile
     analysis: dict[str, Any] = Field(default_factory=dict, description="For every observation; see Analysis.")
     arf: tuple[ExistingFile, ...] = ()
+    extended: bool = Field(default=False, description="The exported areas are for no point source.")
     reconstruction_threads: int = Field(default=4, ge=1)
 
     def observations(self) -> dict[str, Observation]:

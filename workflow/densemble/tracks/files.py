@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from densemble.errors import InputError
+from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.parquet import is_parquet, open_parquet, read_columns
 from densemble.tracks.batch import Tracks, concatenate, offsets_of, row_spans
 from densemble.tracks.info import TrackInfo
@@ -81,6 +82,7 @@ def write_tracks(path: Path | str, chunks: Iterable[Tracks], provenance: Mapping
     """
     path = Path(path)
     name = path.name.lower()
+    refuse_overwrite(path)
     if name.endswith(".parquet"):
         write_parquet(path, chunks, provenance)
     elif name.endswith(_FITS_ENDINGS):

@@ -27,6 +27,7 @@ _MAX_HEADER_BLOCKS = 2000
 _MAX_GAP = 1 << 14
 _STRIDE = 1 << 23
 _ROWS_AT_ONCE = 1 << 16
+_SKIMMED = 1 << 16
 _ALL_ONES = 2**32 - 1
 
 
@@ -174,6 +175,15 @@ def read_layout(path: Path) -> Layout:
     """Find a file's tables and check that it is whole. One with gzip or checksums is read through, once."""
     status = path.stat()
     return _read_layout(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def skim_keywords(path: Path, names: str) -> dict[str, str]:
+    """As text, those that match a pattern in the first two headers. Quick, and it checks nothing."""
+    with open_stream(path) as stream:
+        headers = b"XTENSION=".join(stream.read(_SKIMMED).split(b"XTENSION=", 2)[:2]).decode("latin1")
+    card = re.compile(rf"({names}) *= +'?([^'/]*)")
+    found = (card.match(headers, place, place + _CARD) for place in range(0, len(headers), _CARD))
+    return {match[1]: match[2].strip() for match in found if match}
 
 
 def parse_header(blocks: bytes) -> fits.Header:

@@ -1,6 +1,7 @@
 # The values of the observations rules' wildcards, and the functions of them that the rules name.
 
 import hashlib
+from typing import NamedTuple
 
 from densemble.digest import PACKAGE
 from densemble.planning.driver import refusing
@@ -11,25 +12,54 @@ PAGE_TEMPLATE = Path(PACKAGE, "plots", "page.html")
 BYTES_PER_MINUTE, BYTES_PER_MB_OF_MEMORY = 3e7, 4e5
 
 
-def label(path):
-    """From the path alone, so that new rows rename nothing and files in two folders stay apart."""
-    stem, digest = file_name(path.name.partition(".")[0]), hashlib.sha256(str(path).encode()).hexdigest()
-    return f"{stem}-{digest[:6]}"
+class Tracks(NamedTuple):
+    """A track file, and what chooses the rows to reconstruct; see stages/reconstruct.py."""
+
+    path: Path
+    model: Path | None
+    level2: tuple = ()
+    particle_cuts: bool = True
+    on_board: bool = False
+
+    @property
+    def label(self):
+        """From these alone, so that new rows rename nothing and files in two folders stay apart."""
+        choice = [*map(str, self.level2), self.particle_cuts, self.on_board] if self.level2 or self.on_board else ""
+        digest = hashlib.sha256(f"{self.path}{choice}".encode()).hexdigest()
+        return f"{file_name(self.path.name.partition('.')[0])}-{digest[:6]}"
+
+    @property
+    def events(self):
+        return Path(study.folder, "events", f"{self.label}.parquet")
+
+
+def source(path, given):
+    return Tracks(path, given.model, given.level2, given.particle_cuts)
+
+
+def unpolarized(path, given):
+    return Tracks(path, given.model, on_board=True)
+
+
+def whole(path, given):
+    return Tracks(path, given.model)
 
 
 def track_files(observation):
-    beams = (beam.path for beam in observation.analysis.polarized)
-    return (*observation.files, *observation.analysis.unpolarized, *beams)
+    given = observation.analysis
+    yield from (choose(path, given) for path in observation.tracks for choose in (source, whole))
+    yield from (unpolarized(path, given) for path in given.unpolarized)
+    yield from (whole(beam.path, given) for beam in given.polarized)
 
 
 with refusing():
     OBSERVATIONS = study.observations()
-# The others are Level-2 lists, which need no reconstruction.
-FROM_TRACKS = {name: each for name, each in OBSERVATIONS.items() if not each.analysis.modulation}
-TRACKS = {label(path): path for each in FROM_TRACKS.values() for path in track_files(each)}
-MODELS = {label(path): each.analysis.model for each in FROM_TRACKS.values() for path in track_files(each)}
+TRACKS = {tracks.label: tracks for each in OBSERVATIONS.values() for tracks in track_files(each)}
 LEVEL1 = [
-    label(path) for each in FROM_TRACKS.values() for path in each.files if path.suffix.lower() != ".parquet"
+    whole(path, each.analysis).label
+    for each in OBSERVATIONS.values()
+    for path in each.tracks
+    if path.suffix.lower() != ".parquet"
 ]
 
 
@@ -38,35 +68,31 @@ wildcard_constraints:
     tracks=one_of(TRACKS),
 
 
-def events_of(path):
-    return Path(study.folder, "events", f"{label(path)}.parquet")
-
-
 def event_files(wildcards):
-    files = OBSERVATIONS[wildcards.observation].files
-    return list(map(events_of, files)) if wildcards.observation in FROM_TRACKS else files
+    each = OBSERVATIONS[wildcards.observation]
+    return [source(path, each.analysis).events if path in each.tracks else path for path in each.files]
 
 
 def analysis(wildcards):
     """The observation's analysis, with reconstructed events in place of its calibration's track files."""
     given = OBSERVATIONS[wildcards.observation].analysis
-    if wildcards.observation not in FROM_TRACKS:
-        return given
-    beams = tuple(beam.model_copy(update={"path": events_of(beam.path)}) for beam in given.polarized)
-    return given.model_copy(
-        update={"unpolarized": tuple(map(events_of, given.unpolarized)), "polarized": beams}
-    )
+    beams = tuple(beam.model_copy(update={"path": whole(beam.path, given).events}) for beam in given.polarized)
+    flat = tuple(unpolarized(path, given).events for path in given.unpolarized)
+    return given.model_copy(update={"unpolarized": flat, "polarized": beams})
 
 
 def bundled_model(wildcards):
-    uses_it = wildcards.observation in FROM_TRACKS and not analysis(wildcards).model
-    return [BUNDLED] if uses_it else []
+    """Lists take their energy dispersion from it, unless they have an RMF."""
+    return [] if analysis(wildcards).model else [BUNDLED]
 
 
 def reconstruction_cost(wildcards):
-    return Cost(5 + TRACKS[wildcards.tracks].stat().st_size / BYTES_PER_MINUTE, 3500)
+    return Cost(5 + TRACKS[wildcards.tracks].path.stat().st_size / BYTES_PER_MINUTE, 3500)
 
 
 def measurement_cost(wildcards):
-    size = sum(path.stat().st_size for path in OBSERVATIONS[wildcards.observation].files)
+    each = OBSERVATIONS[wildcards.observation]
+    # Level 2 keeps about one row of Level 1 in ten, and is held whole. It may be gzipped.
+    sizes = [4 * path.stat().st_size for path in each.analysis.level2]
+    size = sum(sizes or (path.stat().st_size for path in each.files))
     return Cost(memory_mb=2000 + size / BYTES_PER_MB_OF_MEMORY)

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from densemble.errors import InputError
 from densemble.polarimetry.observation.exposure import NETWORK_WEIGHT, Exposure
 from densemble.polarimetry.observation.response_files import (
@@ -19,7 +21,7 @@ from densemble.polarimetry.observation.response_files import (
     open_response,
 )
 from densemble.polarimetry.observation.settings import Analysis
-from densemble.tracks.fits_stream import open_stream
+from densemble.tracks.fits_stream import skim_keywords
 from densemble.tracks.keywords import MISSION_START
 
 # ixpeobssim draws events from the responses that it names, whatever date it gives them.
@@ -27,11 +29,15 @@ SIMULATED_WITH = "IRFNAME"
 # The mission's epochs last half a year, and the first a little longer.
 _LONGEST_EPOCH = timedelta(days=210)
 _ENDINGS = re.compile(r"\.(arf|mrf|rmf|fits)(\.gz)?$")
-_CARD = re.compile(
-    rb"(TELESCOP|DETNAM|IRFTYPE|FILTER|POLWCOL|STOKESWT|CREATOR|DATE|VERSION|C(?:CNM|VSD|BD.)\d+|TTYPE\d+)"
-    rb" *= +'?([^'/]*)"
-)
-_HEADER_BYTES = 1 << 16
+_CHOOSING = "TELESCOP|DETNAM|IRFTYPE|FILTER|POLWCOL|STOKESWT|CREATOR|DATE|C(?:CNM|VSD|BD.)\\d+|TTYPE\\d+"
+
+
+def caldb_folder(given: Path | None) -> Path | None:
+    """IXPE's part of the given CALDB, or else of $CALDB, which may also be an address on the web."""
+    folder = given or Path(os.environ.get("CALDB") or os.devnull)
+    if given and not given.is_dir():
+        raise InputError(f"{given}: is no folder; give --caldb a CALDB that is on this machine")
+    return next((root for root in (folder / "data" / "ixpe", folder / "ixpe", folder) if root.is_dir()), None)
 
 
 class Caldb:
@@ -42,11 +48,9 @@ class Caldb:
 
     @cached_property
     def files(self) -> list[ResponseFile]:
-        # HEASoft's CALDB holds other missions too.
-        roots = [self.folder / "data" / "ixpe", self.folder / "ixpe", self.folder]
-        walk = os.walk(next(root for root in roots if root.is_dir()), followlinks=True)
+        walk = os.walk(self.folder, followlinks=True)
         paths = sorted(Path(parent, n) for parent, _, names in walk for n in names if _ENDINGS.search(n))
-        files = (ResponseFile(path, _skim(path)) for path in paths if path.is_file())
+        files = (ResponseFile(path, skim_keywords(path, _CHOOSING)) for path in paths if path.is_file())
         return [file for file in files if file.header.get("TELESCOP") == "IXPE" and not file.is_ours]
 
     def newest(self, kind: Kind, unit: str | None, date: datetime, **alike: Any) -> ResponseFile | None:
@@ -63,15 +67,6 @@ class Caldb:
         return best and ResponseFile.open(best.path)
 
 
-def _skim(path: Path) -> dict[str, str]:
-    """The few keywords that choose a file. Parsing each header of a CALDB in full takes many seconds."""
-    with open_stream(path) as stream:
-        start = stream.read(_HEADER_BYTES)
-    first_table = b"XTENSION=".join(start.split(b"XTENSION=", 2)[:2])
-    cards = (_CARD.match(first_table, place, place + 80) for place in range(0, len(first_table), 80))
-    return {card[1].decode(): card[2].decode("latin1").strip() for card in cards if card}
-
-
 def _age(file: ResponseFile) -> tuple[Any, ...]:
     """VERSION is not always raised with the name's number, so the name decides."""
     numbers = re.findall(r"\d+", file.path.name.partition(".")[0])
@@ -85,7 +80,7 @@ def observation_date(exposure: Exposure) -> datetime | None:
         return datetime.strptime(day[0], "%Y%m%d") if day else MISSION_START
     ends = [exposure.keywords.get(key) for key in ("TSTART", "TSTOP")]
     if not all(isinstance(end, int | float) for end in ends):
-        time = exposure.events.get("time", ())
+        time = exposure.events.get("time", np.empty(0))
         ends = [time.min(), time.max()] if len(time) else []
     seconds = float(sum(ends)) / 2  # type: ignore[arg-type]
     return MISSION_START + timedelta(seconds=seconds) if 0 < seconds < 1e10 else None
@@ -96,10 +91,8 @@ class Library:
 
     def __init__(self, analysis: Analysis, notes: list[str]) -> None:
         self._analysis, self._notes = analysis, notes
-        folder = analysis.caldb or Path(os.environ.get("CALDB") or os.devnull)
-        if analysis.caldb and not folder.is_dir():
-            raise InputError(f"{folder}: is no folder; give --caldb a CALDB that is on this machine")
-        self.caldb = Caldb(folder) if folder.is_dir() else None
+        folder = caldb_folder(analysis.caldb)
+        self.caldb = Caldb(folder) if folder else None
         given: dict[Kind, Sequence[Path]] = {
             "modf": analysis.modulation,
             "arf": analysis.acceptance,

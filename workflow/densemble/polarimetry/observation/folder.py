@@ -29,8 +29,8 @@ def find_units(folder: Path) -> list[UnitFiles]:
     found.sort(key=lambda item: (int(item[0]["version"]), not item[0]["gz"], -len(item[1].parts)))
     newest = {(name["set"], name["unit"], name["level"]): path for name, path in found}
     units: dict[tuple[str, str], dict[str, dict[str, Path]]] = {}
-    for (name, unit, level), path in sorted(newest.items()):
-        units.setdefault((_PARTS.sub(r"\1", name), unit), {"1": {}, "2": {}})[level][name] = path
+    for (number, unit, level), path in sorted(newest.items()):
+        units.setdefault((_PARTS.sub(r"\1", number), unit), {"1": {}, "2": {}})[level][number] = path
     if not units:
         raise InputError(
             f"{folder}: holds no file named like ixpe01001099_det1_evt2_v01.fits; give an observation's "

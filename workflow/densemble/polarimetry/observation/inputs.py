@@ -16,7 +16,12 @@ from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model_folder import ModelFolder, open_model_folder
 from densemble.polarimetry.observation.exposure import Exposure, Origin, added, equal_pieces
 from densemble.polarimetry.observation.level2 import Level2Lists
-from densemble.polarimetry.observation.selection import observing, without_particles
+from densemble.polarimetry.observation.selection import (
+    from_source_on_board,
+    lines_on_board,
+    observing,
+    without_particles,
+)
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.storage.columns import take
 from densemble.storage.parquet import Columns, is_parquet, iter_columns, open_parquet, read_stamp, stamp_of
@@ -83,6 +88,13 @@ def selected_rows(
     if not len(chosen):
         raise not_in_level2(chosen, level2)
     return chosen.events["row"], chosen.events["energy"]
+
+
+def rows_on_board(tracks: Path) -> np.ndarray | None:
+    """Those of the unpolarized calibration sources, or None if the file has none."""
+    rows = scan(tracks)
+    chosen = [from_source_on_board(rows, line).events["row"] for line in lines_on_board(rows)]
+    return np.unique(np.concatenate(chosen)) if chosen else None
 
 
 def not_in_level2(exposure: Exposure, level2: Sequence[Path]) -> InputError:

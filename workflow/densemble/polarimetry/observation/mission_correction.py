@@ -21,9 +21,10 @@ _MOMENTS_FACTOR = Curve(
     np.array([1.5, 2.0, 2.7, 3.0, 3.7, 4.5, 5.9, 6.4, 8.0]),
     np.array([0.045, 0.132, 0.267, 0.308, 0.366, 0.402, 0.463, 0.483, 0.515]),
 )
-# The degree that a fault fakes for the network over that for the moments, and the share of it by which
-# kinds of fault differ: see `python -m benchmarks polarization_spurious`.
-RATIO, SPREAD = 0.9, 0.15
+# The degree that a fault fakes for the network over that for the moments, and twice the scatter about it
+# among kinds of fault and bands of energy: see `python -m benchmarks polarization_spurious`.
+_RATIO = Curve(np.array([2.4, 3.6, 4.5, 6.0]), np.array([1.0, 0.85, 0.84, 0.93]))
+_SPREAD = 0.12
 
 
 def read_back(listed: np.ndarray) -> np.ndarray | None:
@@ -52,6 +53,11 @@ def with_own_correction(exposure: Exposure) -> Exposure:
     return replace(exposure.with_columns(subtracted=correction), correction="mission")
 
 
+def false_polarization(correction: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """The q + iu that the network sees in a fault for which the moments need this correction."""
+    return _RATIO(energy) * correction / _MOMENTS_FACTOR(energy)
+
+
 def carried_over(exposure: Exposure, modulation: np.ndarray) -> Exposure:
     """Subtract from tracks on the sky the polarization that Level 2's correction stands for.
 
@@ -61,6 +67,6 @@ def carried_over(exposure: Exposure, modulation: np.ndarray) -> Exposure:
     correction = read_back(events["listed"])
     if correction is None:
         return exposure
-    false = (RATIO * modulation / _MOMENTS_FACTOR(events["energy"]) * correction).astype(np.complex64)
+    false = (modulation * false_polarization(correction, events["energy"])).astype(np.complex64)
     corrected = exposure.with_columns(stokes=events["stokes"] - false, subtracted=false)
-    return replace(corrected, correction="carried over", doubt=SPREAD)
+    return replace(corrected, correction="carried over", doubt=_SPREAD)

@@ -1,4 +1,4 @@
-"""A table of observations: a row for each file, and a name shared by the rows that are measured together."""
+"""A table of observations: a row for each file or folder. Rows of one name are measured together."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -7,21 +7,28 @@ from pathlib import Path
 from typing import Any
 
 from densemble.errors import InputError
+from densemble.polarimetry.observation.caldb import caldb_folder
+from densemble.polarimetry.observation.folder import expand
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.storage.tables import Table, read_table
+from densemble.tracks.fits_stream import skim_keywords
 
 _REQUIRED = ("observation", "file")
 _PER_FILE = ("level2", "barycentred", "rotation")
 _PER_OBSERVATION = ("source_region", "background_region", "gti", "ephemeris", "phase_bins", "time_bins")
 _NOT_PATHS = ("observation", "rotation", "phase_bins", "time_bins")
 _COLUMNS = (*_REQUIRED, *_PER_FILE, *_PER_OBSERVATION)
+_PIXELS = {"PIX_PHAS", "PIX_PHAS_EQ"}
 _IGNORED = ("", "notes", "note", "remarks", "comments", "comment")
 
 
 @dataclass(frozen=True)
 class Observation:
+    """Folders have been replaced by their files. `tracks` are those of the `files` that are no lists."""
+
     name: str
     files: tuple[Path, ...]
+    tracks: tuple[Path, ...]
     analysis: Analysis
 
 
@@ -48,7 +55,7 @@ def _cells(table: Table, name: str) -> list[Any]:
         return cells
     paths = [Path(cell).expanduser() if cell else None for cell in cells]
     for row, path in enumerate(paths):
-        if path and not path.is_file():
+        if path and not (path.is_file() or (name == "file" and path.is_dir())):
             table.refuse(
                 name, row, f"there is no file {path} (a relative path starts from the working folder)"
             )
@@ -85,4 +92,24 @@ def _observation(
             raise InputError(
                 f"analysis: there is no file {path} (a relative path starts from the working folder)"
             )
-    return Observation(name, tuple(files), analysis)
+    return _expanded(name, tuple(files), analysis)
+
+
+def _expanded(name: str, paths: tuple[Path, ...], analysis: Analysis) -> Observation:
+    """From names and headers alone, since planning must not read large files or fail on a damaged one."""
+    files, level2 = expand(paths, analysis.uses_tracks)
+    columns = {path: _columns(path) for path in files}
+    tracks = tuple(
+        p for p in files if "Q" not in columns[p] or (analysis.uses_tracks and _PIXELS & columns[p])
+    )
+    own = tuple(path for path in tracks if {"PI", "Q"} <= columns[path])
+    caldb = caldb_folder(analysis.caldb) if analysis.caldb or tracks != files else None
+    found = {"level2": tuple(dict.fromkeys((*analysis.level2, *level2, *own))), "caldb": caldb}
+    return Observation(name, files, tracks, analysis.model_copy(update=found))
+
+
+def _columns(path: Path) -> set[str]:
+    try:
+        return {column.upper() for column in skim_keywords(path, r"TTYPE\d+").values()}
+    except InputError:
+        return set()

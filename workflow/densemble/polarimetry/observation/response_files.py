@@ -59,7 +59,7 @@ class ResponseFile:
         # An MRF has an ARF's columns and unit, so any sign of one counts.
         signs = (coded, stated, named and named[1])
         if kind := next((kind for kind in ("modf", "mrf", "arf") if kind in signs), None):
-            return kind  # type: ignore[return-value]
+            return kind
         in_cm2 = any(key.startswith("TUNIT") and "CM" in unit for key, unit in self._words.items())
         return "arf" if in_cm2 or self.curve[2].max() > 1 else "modf"
 

@@ -75,10 +75,7 @@ class Selector:
         """A file with events of the unpolarized sources on board gives those, and any other all its own."""
         exposures = []
         for path in self._sources.unpolarized:
-            rows, lines = scan(path), sorted(set(selection.ON_BOARD_LINES.values()))
-            lines = [
-                line for line in lines if len(selection.from_source_on_board(rows, line)) >= FEWEST_EVENTS
-            ]
+            lines = selection.lines_on_board(scan(path))
             if not lines and path not in self._analysis.unpolarized:
                 continue
             exposures += [self.reference(path, line) for line in lines] or [self.reference(path)]

@@ -13,7 +13,8 @@ FIDUCIAL = (-FIDUCIAL_X, FIDUCIAL_X, -FIDUCIAL_Y, FIDUCIAL_Y)
 # STATUS2's bits for no GPS position, the South Atlantic Anomaly and a grey pixel leave an event usable.
 _FAULTS = 0xFFFF & ~(1 << 1 | 1 << 12 | 1 << 15)
 # The bit of each unpolarized calibration source on board, and its line in keV.
-ON_BOARD_LINES = {5: 5.89, 6: 5.89, 7: 1.74}
+_ON_BOARD_LINES = {5: 5.89, 6: 5.89, 7: 1.74}
+_FEWEST_ON_BOARD = 200
 # The polarized source, and edge or anomalous pixels. Pointing does not matter to a source on board.
 _FAULTS_ON_BOARD = 1 << 4 | 1 << 13 | 1 << 14
 # In mission seconds, 14 April 2025. Since then DU2's tracks have had more charge outside their cluster.
@@ -28,10 +29,16 @@ def observing(exposure: Exposure) -> Exposure:
     return exposure.keep(exposure.events[STATUS] & _FAULTS == 0, "flagged in STATUS2")
 
 
+def lines_on_board(exposure: Exposure) -> list[float]:
+    """Those of the unpolarized sources on board that have enough events here."""
+    lines = sorted(set(_ON_BOARD_LINES.values()))
+    return [line for line in lines if len(from_source_on_board(exposure, line)) >= _FEWEST_ON_BOARD]
+
+
 def from_source_on_board(exposure: Exposure, line: float) -> Exposure:
     """These lie outside the good times, which are the sky's."""
     status = exposure.events.get(STATUS, np.zeros(len(exposure), np.uint16))
-    sources = sum(1 << bit for bit, energy in ON_BOARD_LINES.items() if energy == line)
+    sources = sum(1 << bit for bit, energy in _ON_BOARD_LINES.items() if energy == line)
     return exposure.keep((status & sources > 0) & (status & _FAULTS_ON_BOARD == 0), "of no such source")
 
 

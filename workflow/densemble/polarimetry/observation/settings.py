@@ -13,6 +13,7 @@ MOST_BINS = 500
 USUAL_BOUND = 0.02
 # The settings whose option is a list with commas.
 LISTED = ("detector_region", "energy_bins", "time_bins", "phase_bins", "true_energy_bins")
+FOR_LISTS = ("modulation", "rmf", "acceptance", "weight_column", "estimator", "background")
 
 
 def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
@@ -113,6 +114,11 @@ class Analysis(Settings):
         if self.counts_per_kev and not self.polarized:
             raise ValueError("counts per keV set the energy scale for polarized files; give those too")
         return self
+
+    @property
+    def uses_tracks(self) -> bool:
+        """Settings that only a list can use choose Level 2 where there are tracks too."""
+        return self.tracks and not self.changed(FOR_LISTS)
 
     def changed(self, names: Iterable[str]) -> list[str]:
         """Those of these settings that are not at their defaults."""

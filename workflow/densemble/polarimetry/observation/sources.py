@@ -9,13 +9,12 @@ from densemble.parallel import ordered_map
 from densemble.polarimetry.observation.folder import expand, find_units
 from densemble.polarimetry.observation.lists import check_areas
 from densemble.polarimetry.observation.mission_files import has_pixels, is_list
-from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.settings import FOR_LISTS, Analysis
 
 _FOR_TRACKS = (
     *("detector_region", "gas_only", "level2", "barycentred", "rotation"),
     *("true_energy_bins", "model", "polarized", "unpolarized"),
 )
-_FOR_LISTS = ("modulation", "rmf", "acceptance", "weight_column", "estimator", "background")
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,11 @@ class Sources:
 
 
 def find_sources(paths: Sequence[Path], analysis: Analysis) -> Sources:
-    """Options that only a list can use choose Level 2 where there are tracks too."""
     if not paths:
         raise InputError("no file to measure; give an observation's folder, tracks, events or a Level-2 file")
     for path in (*paths, *analysis.files()):
         path.stat()
-    wants_tracks = analysis.tracks and not analysis.changed(_FOR_LISTS)
+    wants_tracks = analysis.uses_tracks
     files, level2 = expand(tuple(paths), wants_tracks)
     # This checks each FITS file, which for a gzipped one is slow.
     listed = dict(zip(files, ordered_map(is_list, files), strict=True))
@@ -48,7 +46,7 @@ def find_sources(paths: Sequence[Path], analysis: Analysis) -> Sources:
             "--level2"
         )
     for name in analysis.changed(_FOR_TRACKS if lists else ()) + analysis.changed(
-        _FOR_LISTS if tracks else ()
+        FOR_LISTS if tracks else ()
     ):
         path, held, needed = (
             (lists[0], "Level 2", "tracks")
