@@ -118,7 +118,14 @@ rule export_events:
     resources:
         **request(measurement_cost),
     params:
-        **stage("export_events", files=event_files, analysis=analysis, arf=study.arf, extended=study.extended, uses=bundled_model),
+        **stage(
+            "export_events",
+            files=event_files,
+            analysis=analysis,
+            arf=study.arf,
+            extended=study.extended,
+            uses=bundled_model,
+        ),
     shell:
         RUN_STAGE
 

@@ -3,16 +3,20 @@
 import base64
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
 from densemble import __version__
 from densemble.plots.polarization import plot_bins, plot_contours, plot_modulation_curve, plot_smooth
+from densemble.plots.sky import has_image, plot_sky
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.summary import AXIS_NAMES, TRUE_ENERGY, overview, percent, tables
-from densemble.storage.atomic import write_text
+from densemble.storage.atomic import refuse_overwrite, write_text
 
 TEMPLATE = Path(__file__).with_name("page.html")
+_NO_NAME = ("", "NONE", "N/A", "UNKNOWN", "-1")
+_LONGEST_TEXT = 20_000
 
 
 def write_figures(measurement: Measurement, folder: Path, ending: str = ".pdf") -> dict[Path, str]:
@@ -26,35 +30,88 @@ def write_figures(measurement: Measurement, folder: Path, ending: str = ".pdf") 
 
     plot_contours(named("contours", "Joint confidence regions, from statistical errors."), estimate, frame)
     plot_modulation_curve(named("modulation", "The modulation curve."), measurement)
+    if has_image(measurement):
+        plot_sky(named("sky", "The field at all energies, with north up and east to the left."), measurement)
     if axis := measurement.axis:
         path = named(axis, f"Degree and angle against {axis}, with errors of one standard deviation.")
-        plot_bins(path, measurement.bins, AXIS_NAMES[axis], estimate, frame)
+        plot_bins(path, measurement.bins, AXIS_NAMES[axis], frame)
     if measurement.unfolded:
         path = named("true-energy", "Degree and angle against true energy; neighbours are anticorrelated.")
-        plot_bins(path, measurement.unfolded.bins, TRUE_ENERGY, estimate, frame)
+        plot_bins(path, measurement.unfolded.bins, TRUE_ENERGY, frame)
     if curve := measurement.smooth:
         path = named(
             "smooth", "Degree and angle, smoothed along energy; neighbouring values share their events."
         )
-        plot_smooth(path, curve.energy, curve.estimates, estimate, frame)
+        plot_smooth(path, curve.energy, curve.estimates, frame)
     return captions
 
 
 def write_page(measurement: Measurement, path: Path | str, title: str | None = None) -> None:
+    refuse_overwrite(Path(path))
     with TemporaryDirectory(prefix="densemble-") as folder:
         drawn = write_figures(measurement, Path(folder), ".svg")
         figures = {caption: base64.b64encode(file.read_bytes()).decode() for file, caption in drawn.items()}
-    first, others = measurement.exposures[0], len(measurement.exposures) - 1
+    result = measurement.as_dict()
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     page = environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
-        title=title or first.keywords.get("OBJECT") or first.path.name + f" and {others} more" * bool(others),
+        title=title or _title(measurement),
+        method=_method(measurement, result),
+        texts=_texts(measurement),
         overview=overview(measurement),
         tables=tables(measurement),
         figures=figures,
         systematics={cause: percent(size) for cause, size in measurement.estimate.systematics.items()},
-        result=measurement.as_dict(),
+        result=result,
         version=__version__,
     )
     write_text(Path(path), page)
+
+
+def _title(measurement: Measurement) -> str:
+    keywords = measurement.exposures[0].keywords
+    for key, form in (("OBJECT", "{}"), ("OBS_ID", "observation {}")):
+        if (name := str(keywords.get(key, "")).strip()).upper() not in _NO_NAME:
+            return form.format(name)
+    first, *others = measurement.inputs
+    return first.resolve().name + f" and {len(others)} more" * bool(others)
+
+
+def _method(measurement: Measurement, result: dict[str, Any]) -> dict[str, str]:
+    """What the command leaves to defaults and to the files."""
+    analysis, files = measurement.analysis, result["files"]
+    live: dict[str, float] = {}
+    for file in (file for file in files if file["live_time"]):
+        live[file["unit"] or "unnamed"] = live.get(file["unit"] or "unnamed", 0) + file["live_time"]
+    weights = {"NONE": "none", "W_NN": "the network's"}
+    method = {
+        "Live time": ", ".join(f"{seconds:,.0f} s ({unit})" for unit, seconds in live.items()) or "unknown",
+        "Weights": ", ".join(dict.fromkeys(weights.get(file["weights"], file["weights"]) for file in files)),
+    }
+    if lists := [exposure.responses for exposure in measurement.exposures if exposure.responses]:
+        source = "the RMF" if all(responses.matrix for responses in lists) else "densemble's simulator"
+        if analysis.estimator == "xpbin":
+            method["Estimator"] = "xpbin's: Q and U over the modulation factor, with no energy dispersion"
+        elif lists[0].modulation.is_ours:
+            method["Estimator"] = "weighted by the modulation factor, which includes the energy dispersion"
+        else:
+            method["Estimator"] = f"weighted by the modulation factor, with the energy dispersion of {source}"
+    if measurement.model:
+        method["Responses"] = f"model {measurement.model}, calibrated on the {measurement.calibration}"
+    if places := dict.fromkeys(f"the {file['positions']}" for file in files if file["positions"]):
+        method["Positions"] = "from " + " and ".join(places)
+    method["Source region"] = str(analysis.source_region or "none")
+    method["Background"] = ", ".join(map(str, analysis.background)) or str(
+        analysis.background_region or "not subtracted"
+    )
+    if analysis.phase_bins:
+        method["Ephemeris"] = str(analysis.ephemeris or "the list's own column of phases")
+    return method
+
+
+def _texts(measurement: Measurement) -> dict[Path, str]:
+    """The small files that a reader needs and the archive does not have."""
+    analysis = measurement.analysis
+    paths = filter(None, (analysis.source_region, analysis.background_region, analysis.ephemeris))
+    return {path: path.read_text(encoding="utf-8-sig", errors="replace")[:_LONGEST_TEXT] for path in paths}

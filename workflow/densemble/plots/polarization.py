@@ -23,10 +23,18 @@ _ANGLE_BINS = 12
 
 
 def plot_contours(path: Path, estimate: Estimate, frame: Frame) -> None:
-    """Degree as radius and angle as azimuth, over half a turn, or a sector if the angle is well known."""
+    """Degree as radius and angle as azimuth, over half a turn, or a sector if the angle is well known.
+
+    On the sky, north is up and east is to the left. Angles are labelled as in the tables, from −90° to 90°.
+    """
     spread = max(estimate.q_error, estimate.u_error)
     wide = estimate.degree < 2 * _REACH * spread
-    centre = 0.0 if estimate.degree < 4 * spread else 15 * round(estimate.angle_deg / 15)
+    # The half turn is moved only if the contours would otherwise be cut in two.
+    whole = (
+        estimate.degree < 4 * spread
+        or abs(estimate.angle_deg) + np.degrees(2 * spread / estimate.degree) < 90
+    )
+    centre = 0.0 if whole else 30.0 * round(estimate.angle_deg / 30)
     half = 90.0
     degrees = np.linspace(0, estimate.degree + 5 * spread, 400)
     if not wide:
@@ -53,7 +61,7 @@ def plot_contours(path: Path, estimate: Estimate, frame: Frame) -> None:
             else MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(centre - half, centre + half)
         )
         ticks = np.array([tick for tick in ticks if abs(tick - centre) <= half])
-        axes.set_xticks(np.radians(centre + (ticks - centre) * stretch), [f"{round(t, 6):g}°" for t in ticks])
+        axes.set_xticks(np.radians(centre + (ticks - centre) * stretch), [_angle_label(t) for t in ticks])
         axes.set_thetalim(shown[0], shown[-1])
         axes.set_rlim(degrees[0], degrees[-1])
         axes.set_rorigin(0 if wide else 2 * degrees[0] - degrees[-1])
@@ -66,10 +74,25 @@ def plot_contours(path: Path, estimate: Estimate, frame: Frame) -> None:
                 shown, np.full(len(shown), estimate.mdp99), "--", color=COLOURS[1], label="MDP99"
             )
         drawing.legend(handles=handles, loc="outside lower center", ncols=4)
+        if frame == "sky":
+            mark_compass(axes, (1.12, 0.92), "black")
         drawing.suptitle(f"Degree (radius) and angle in the {frame} frame", fontsize="medium")
 
 
-def plot_bins(path: Path, bins: Sequence[Bin], label: str, whole: Estimate, frame: Frame) -> None:
+def _angle_label(degrees: float) -> str:
+    same = degrees if abs(degrees) <= 90 else (degrees + 90) % 180 - 90
+    return f"{round(same, 6) + 0:g}°".replace("-", "−")
+
+
+def mark_compass(axes: Axes, place: tuple[float, float], colour: str) -> None:
+    """North up and east to the left, from a place in fractions of the axes."""
+    arrow = {"arrowstyle": "<-", "color": colour, "shrinkB": 0}
+    style: Any = {"color": colour, "ha": "center", "va": "center", "arrowprops": arrow}
+    for name, offset in (("N", (0, 30)), ("E", (-30, 0))):
+        axes.annotate(name, place, offset, xycoords="axes fraction", textcoords="offset points", **style)
+
+
+def plot_bins(path: Path, bins: Sequence[Bin], label: str, frame: Frame) -> None:
     """Degree and angle in each bin; a bin with no detection shows its 99% upper limit and no angle."""
     # Mission times are too long to label an axis.
     start = bins[0].low if bins[0].low > 1e5 else 0.0
@@ -84,9 +107,7 @@ def plot_bins(path: Path, bins: Sequence[Bin], label: str, whole: Estimate, fram
             elif estimate:
                 style: Any = {"xerr": width, "fmt": "o", "markersize": 3, "color": COLOURS[0], "linewidth": 1}
                 upper.errorbar(x, estimate.degree, estimate.degree_error, **style)
-                lower.errorbar(
-                    x, _nearest_angle(estimate.angle_deg, whole), estimate.angle_error_deg, **style
-                )
+                lower.errorbar(x, estimate.angle_deg, estimate.angle_error_deg, **style)
         if any(part.estimate and not part.estimate.detected for part in bins):
             upper.plot([], [], "v", color=COLOURS[1], label="99% upper limit")
             drawing.legend(loc="outside upper center")
@@ -96,16 +117,15 @@ def plot_bins(path: Path, bins: Sequence[Bin], label: str, whole: Estimate, fram
         lower.set_xlim(bins[0].low - start, bins[-1].high - start)
 
 
-def plot_smooth(
-    path: Path, energy: Sequence[float], points: Sequence[Estimate], whole: Estimate, frame: Frame
-) -> None:
+def plot_smooth(path: Path, energy: Sequence[float], points: Sequence[Estimate], frame: Frame) -> None:
     """The degree's interval, which reaches 0 where the signal is weak, and the angle where it is detected."""
     low, high = np.reshape([point.degree_interval for point in points], (-1, 2)).T
     degree, angle, error, mdp, detected = (
         np.array([getattr(point, name) for point in points])
         for name in ("degree", "angle_deg", "angle_error_deg", "mdp99", "detected")
     )
-    angle = np.where(detected, _nearest_angle(angle, whole), np.nan)
+    # The curve is broken where it passes from one end of the range of angles to the other.
+    angle = np.where(detected & (np.abs(np.diff(angle, prepend=angle[:1])) < 90), angle, np.nan)
     with figure(path, 6.0, 4.4) as drawing:
         upper, lower = _degree_and_angle_axes(drawing, "Energy (keV)", frame)
         upper.fill_between(energy, low, high, alpha=0.25, linewidth=0, label="68% interval")
@@ -123,17 +143,14 @@ def _degree_and_angle_axes(drawing: Any, label: str, frame: Frame) -> tuple[Axes
     upper, lower = drawing.subplots(2, sharex=True)
     upper.set(ylabel="Degree")
     upper.yaxis.set_major_formatter(_percent)
-    lower.set(xlabel=label, ylabel=f"Angle, {frame} frame (°)")
+    lower.set(
+        xlabel=label, ylabel="Angle east of north (°)" if frame == "sky" else f"Angle, {frame} frame (°)"
+    )
     return upper, lower
 
 
 def _percent(degree: float, place: int) -> str:
     return f"{round(100 * degree, 6):g}%"
-
-
-def _nearest_angle(angle: Any, whole: Estimate) -> Any:
-    """The same direction, within a quarter turn of the overall angle, so that a plot has no jump at ±90°."""
-    return (angle - whole.angle_deg + 90) % 180 - 90 + whole.angle_deg
 
 
 def plot_modulation_curve(path: Path, measurement: Measurement) -> None:

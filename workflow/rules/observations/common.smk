@@ -24,7 +24,11 @@ class Tracks(NamedTuple):
     @property
     def label(self):
         """From these alone, so that new rows rename nothing and files in two folders stay apart."""
-        choice = [*map(str, self.level2), self.particle_cuts, self.on_board] if self.level2 or self.on_board else ""
+        choice = (
+            [*map(str, self.level2), self.particle_cuts, self.on_board]
+            if self.level2 or self.on_board
+            else ""
+        )
         digest = hashlib.sha256(f"{self.path}{choice}".encode()).hexdigest()
         return f"{file_name(self.path.name.partition('.')[0])}-{digest[:6]}"
 
@@ -76,7 +80,9 @@ def event_files(wildcards):
 def analysis(wildcards):
     """The observation's analysis, with reconstructed events in place of its calibration's track files."""
     given = OBSERVATIONS[wildcards.observation].analysis
-    beams = tuple(beam.model_copy(update={"path": whole(beam.path, given).events}) for beam in given.polarized)
+    beams = tuple(
+        beam.model_copy(update={"path": whole(beam.path, given).events}) for beam in given.polarized
+    )
     flat = tuple(unpolarized(path, given).events for path in given.unpolarized)
     return given.model_copy(update={"unpolarized": flat, "polarized": beams})
 

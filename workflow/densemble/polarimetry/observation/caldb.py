@@ -236,7 +236,7 @@ class Library:
             self._notes.append(f"{exposure.path.name} has no date, so the newest responses are used.")
         elif date - (start or MISSION_START) > _LONGEST_EPOCH and SIMULATED_WITH not in exposure.keywords:
             self._notes.append(
-                f"The CALDB has no responses for the half year of {exposure.path.name} ({date:%Y-%m-%d}), so "
+                f"The CALDB has no responses for the half year of {date:%B %Y}, so "
                 "earlier ones are used. The modulation factor at 2 keV rises by 2 to 3% a year."
             )
         return chosen

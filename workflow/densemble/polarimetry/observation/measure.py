@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.errors import InputError
+from densemble.errors import DensembleError, InputError
 from densemble.polarimetry.observation import screening
 from densemble.polarimetry.observation.binning import axis_of, check_one_clock, kernel_half_width, parts
 from densemble.polarimetry.observation.caldb import Library
@@ -52,7 +52,17 @@ def measure_polarization(
     No input is changed.
     """
     paths = tuple(map(Path, [files] if isinstance(files, Path | str) else files))
-    analysis, notes = analysis or Analysis(), list[str]()
+    try:
+        return _measure(paths, analysis or Analysis())
+    except MemoryError:
+        raise DensembleError(
+            f"{', '.join(map(str, paths))}: out of memory; give this job more (about 80 bytes an event), or "
+            "measure the files apart"
+        ) from None
+
+
+def _measure(paths: tuple[Path, ...], analysis: Analysis) -> Measurement:
+    notes: list[str] = []
     sources, library = find_sources(paths, analysis), Library(analysis, notes)
     edges = (
         analysis.energy

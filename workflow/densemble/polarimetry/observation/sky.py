@@ -99,8 +99,8 @@ def _area_ratio(
     exposed, (source_x, source_y, source_cell) = field.mean_exposure(x[apart], y[apart]), source.points()
     if exposed < _LEAST_EXPOSED:
         notes.append(
-            f"{path.name} is partly off the detector in {(exposure.level2 or exposure.path).name}, and is "
-            f"scaled by the {exposed:.0%} of it that was exposed."
+            f"{path.name} is partly off the detector, and is scaled by the area that was exposed, as the "
+            "events show it. A region well inside the field is safer."
         )
     source_area = len(source_x) * source_cell * field.mean_exposure(source_x, source_y)
     return float(source_area / (apart.sum() * cell * max(exposed, 1e-6)))
