@@ -146,3 +146,12 @@ def test_a_browser_shows_the_page(page, tmp_path):
     ).stdout
     assert "<title>true,true,true,true,true</title>" in shown
     assert "<h1>Polarization of &lt;script&gt;document.body.remove()&lt;/script&gt; &amp; $1$</h1>" in shown
+
+
+def test_a_users_files_are_not_replaced(page, toy, measured, refused, tmp_path):
+    words = (page[0].with_name("<b>.parquet"), "--model", toy.folder)
+    for option, target, name in (("--export", "", "xpbin.sh"), ("--page", "a.html", "a.html")):
+        (tmp_path / name).write_text("mine")
+        assert "densemble did not write" in refused(*words, option, tmp_path / target)
+        (tmp_path / name).unlink()
+        assert measured(*words, option, tmp_path / target) == measured(*words, option, tmp_path / target)

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from astropy.io import fits
 
+from benchmarks._flight import POINTING as POINTING
+from benchmarks._flight import write_level2 as write_level2
 from densemble.polarimetry.calibration.domain import Domain
 from densemble.polarimetry.calibration.response import Response
 from densemble.polarimetry.calibration.stored import NOMINAL, Calibration, Part, write_calibration
@@ -18,13 +20,10 @@ from densemble.polarimetry.model_folder import BUNDLED, DESCRIPTION_FILE, WEIGHT
 from densemble.storage.columns import take
 from densemble.storage.parquet import write_columns
 from densemble.tracks.gas_cell import in_gas
-from densemble.tracks.keywords import mission_keywords
 
 START = 2e8
 CHARGE = 3000
-POINTING = {"OBS_ID": "01001099", "RA_OBJ": 83.633, "DEC_OBJ": 22.0145, "OBJECT": "Crab"}
 CLOCK = {"TIMEREF": "LOCAL", "TIMESYS": "TT", "MJDREFI": 57754, "MJDREFF": 0.00080074074074}
-PIXEL = 2.6 / 3600
 
 
 def power_law(rng, count, index, low=2.0, high=8.0):
@@ -115,44 +114,16 @@ class Toy:
         return path
 
 
-def write_level2(
-    path, time, energy, stokes, x=300.0, y=300.0, weight=1.0, unit="DU1", trg_id=None, **keywords
-):
-    """A list in the mission's form, written with astropy."""
-    values = {
-        "TRG_ID": ("J", np.arange(len(time)) if trg_id is None else trg_id),
-        "TIME": ("D", time),
-        "PI": ("J", np.floor(energy / 0.04).clip(0, 374)),
-        "W_MOM": ("E", weight),
-        "X": ("E", x),
-        "Y": ("E", y),
-        "Q": ("D", stokes.real),
-        "U": ("D", stokes.imag),
-    }
-    columns = [
-        fits.Column(name, form, array=np.broadcast_to(v, len(time))) for name, (form, v) in values.items()
-    ]
-    table = fits.BinTableHDU.from_columns(columns, name="EVENTS")
-    for number, kind, centre, step in ((5, "RA---TAN", 83.633, -PIXEL), (6, "DEC--TAN", 22.0145, PIXEL)):
-        axis = {"TCTYP": kind, "TCRVL": centre, "TCRPX": 300.5, "TCDLT": step, "TCUNI": "deg"}
-        table.header.update({f"{key}{number}": value for key, value in axis.items()})
-    start, stop = np.floor(time.min()), np.ceil(time.max())
-    ends = [fits.Column("START", "D", array=[start]), fits.Column("STOP", "D", array=[stop])]
-    hdus = fits.HDUList([fits.PrimaryHDU(), table, fits.BinTableHDU.from_columns(ends, name="GTI")])
-    for hdu in hdus:
-        hdu.header.update(mission_keywords(start, stop) | POINTING | {"DETNAM": unit} | keywords)
-    hdus.writeto(path)
-    return path
-
-
-def write_modulation(path, factor, unit="DU1", weights="ALPHA075"):
-    """`factor` is a function of energy."""
+def write_modulation(path, factor, unit="DU1", weights="ALPHA075", **keywords):
+    """`factor` is a function of energy. With an area in its place, this writes an ARF or an MRF."""
     low = np.arange(25, 300) * 0.04
     values = {"ENERG_LO": low, "ENERG_HI": low + 0.04, "SPECRESP": factor(low + 0.02)}
     table = fits.BinTableHDU.from_columns(
         [fits.Column(n, "E", array=v) for n, v in values.items()], name="SPECRESP"
     )
     table.header.update({"DETNAM": unit} | ({"CBD10001": f"WEIGHT({weights})"} if weights else {}))
+    table.header.update(TELESCOP="IXPE", **keywords)
+    path.parent.mkdir(parents=True, exist_ok=True)
     table.writeto(path)
     return path
 

@@ -129,3 +129,15 @@ def test_files_of_another_kind_are_named_for_what_they_are(tmp_path):
         for read in (track_info, read_tracks):
             with pytest.raises(InputError, match=cause):
                 read(tmp_path / name)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("checksum", [True, "datasum"])
+def test_a_zeroed_block_fails_the_checksum(whole, compress, checksum):
+    with fits.open(whole) as hdus:
+        hdus.writeto(summed := whole.with_name("summed.fits"), checksum=checksum)
+    content, start = summed.read_bytes(), events_table(summed).heap.start
+    assert len(outcome(whole.with_name("sound"), compress(content))) == 30
+    assert len(outcome(whole.with_name("renamed"), compress(content.replace(b"TIME    ", b"Time    ")))) == 30
+    zeroed = content[:start] + bytes(512) + content[start + 512 :]
+    assert outcome(whole.with_name("zeroed"), compress(zeroed)) is None

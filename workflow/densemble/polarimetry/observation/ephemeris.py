@@ -18,17 +18,17 @@ from densemble.errors import InputError
 
 SECONDS_A_DAY = 86400
 _SPIN = re.compile(r"PEPOCH|F\d\d?|TZRMJD|TZRSITE|TZRFRQ|UNITS")
-# These describe the fit, radio data, or the way to the barycentre, which the times have already come.
+# These lead to the barycentre, where the times are already. Only an arrival at TZRMJD may need them.
+_PATH = re.compile(
+    r"(RA|DEC)J?|E(LONG|LAT)|LAMBDA|BETA|PM(RA|DEC|ELONG|ELAT|LAMBDA|BETA)|PX|POSEPOCH|ECL|DM(\d*|EPOCH)"
+)
+# These describe the fit, its radio data and their noise, or corrections of some microseconds.
 _INERT = re.compile(
-    r"PSR[JB]?|(RA|DEC)J?|E(LONG|LAT)|LAMBDA|BETA|PM(RA|DEC|ELONG|ELAT|LAMBDA|BETA)|PX|POSEPOCH|ECL|EPHEM|"
-    r"EPHVER|CLK|CLOCK|TIMEEPH|T2CMETHOD|CORRECT_TROPOSPHERE|PLANET_SHAPIRO|DILATEFREQ|START|FINISH|NTOA|"
-    r"TRES|CHI2R?|NITS|MODE|INFO|TRACK|IBOOT|RM|DM\w*|FD\d+|NE_SW|SOLARN0|SWM|JUMP|(T2|TN)?E(FAC|QUAD|CORR|F|Q)|"
-    r"TN(RED|DM)\w+|RN(AMP|IDX)"
+    r"PSR[JB]?|EPHEM|EPHVER|CLK|CLOCK|TIMEEPH|T2CMETHOD|CORRECT_TROPOSPHERE|PLANET_SHAPIRO|DILATEFREQ|START|"
+    r"FINISH|NTOA|TRES|CHI2R?|NITS|MODE|INFO|TRACK|IBOOT|RM|DM(X|_SERIES|DATA|JUMP|EFAC|EQUAD|RES|MODEL|OFF)\w*|"
+    r"FD\d+|NE_SW|SOLARN0|SWM|JUMP|(T2|TN)?E(FAC|QUAD|CORR|F|Q)|TN(RED|DM)\w+|RN(AMP|IDX)"
 )
-# Lines that select radio data by their flags.
-_NOT_FOR_PINT = re.compile(
-    r"JUMP|DMJUMP|DME\w+|(T2|TN)?E(FAC|QUAD|CORR|F|Q)|TN(RED|DM)\w+|RN(AMP|IDX)|INFO|IBOOT|TRACK"
-)
+_PAIRS = re.compile(r"WAVE\d+|IFUNC\d+|SIFUNC")
 BARYCENTRE = ("@", "SSB", "BAT", "BARYCENTER")
 _OTHER_NAMES = {"P": "P0", "PDOT": "P1", "F": "F0"}
 # TCB runs faster than TDB by this share.
@@ -92,7 +92,7 @@ def read_ephemeris(path: Path, notes: list[str]) -> Ephemeris:
                 raise InputError(
                     f"{path}: {key} is given twice; keep the one solution that holds for these data"
                 )
-            values[key] = words[1]
+            values[key] = " ".join(words[1:3]) if _PAIRS.fullmatch(key) else words[1]
 
     def number(key: str, default: Fraction | None = None) -> Fraction:
         try:
@@ -122,10 +122,12 @@ def read_ephemeris(path: Path, notes: list[str]) -> Ephemeris:
                 f"{path.name} has no UNITS, and is taken as {values['UNITS']}. TDB and TCB part by "
                 f"{drift:.2g} turns a day."
             )
-    beyond = [key for key in values if not _SPIN.fullmatch(key) and not _INERT.fullmatch(key)]
+    beyond = [key for key in values if not any(known.fullmatch(key) for known in (_SPIN, _PATH, _INERT))]
     beyond += ["UNITS"] * (values["UNITS"].upper() != "TDB")
     # Phase 0 may be an arrival at a telescope, or at a radio frequency that the plasma delays.
-    delayed = 0 < float(values.get("TZRFRQ", "0").upper().replace("D", "E")) < math.inf and "DM" in values
+    delayed = (
+        values.get("TZRFRQ", "").lower() != "inf" and number("TZRFRQ", Fraction(0)) > 0 and "DM" in values
+    )
     beyond += ["TZRSITE and TZRFRQ"] * (
         "TZRMJD" in values and (values.get("TZRSITE", "@").upper() not in BARYCENTRE or delayed)
     )
@@ -151,4 +153,4 @@ def _with_pint(path: Path, values: dict[str, str], beyond: list[str]) -> Ephemer
             f"{path}: {', '.join(beyond)} move the phase, and need PINT; install it with "
             "pip install 'densemble[pulsar]', or give a list with a PHASE column and no ephemeris"
         ) from None
-    return TimingModel.of(path, {k: v for k, v in values.items() if not _NOT_FOR_PINT.fullmatch(k)})
+    return TimingModel.of(path, {k: v for k, v in values.items() if not _INERT.fullmatch(k)})

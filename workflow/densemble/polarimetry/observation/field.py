@@ -7,7 +7,7 @@ detector's rectangle, which the background shows.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, optimize, special
+from scipy import ndimage, optimize, spatial, special
 
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(180) / 180)
 _MOST_POINTS = 40_000
@@ -20,38 +20,33 @@ _LEAST_GAIN_IN_LOG_LIKELIHOOD = 15
 
 @dataclass(frozen=True)
 class Field:
-    """Places are x + iy in pixels. `reach` is the outline's extent along each of `_DIRECTIONS`.
+    """Places are x + iy in pixels. `outline` has the corners of the events' convex hull, anticlockwise.
 
     `edges` are those of `_soft_rectangle`, in seconds of arc, or None where the events show no soft edge.
     """
 
-    reach: np.ndarray
+    outline: np.ndarray
     pixel_arcsec: float
     edges: np.ndarray | None
 
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, pixel_arcsec: float) -> "Field":
         places = (x + 1j * y.astype(float))[np.isfinite(x + y)]
-        # Only the outermost events can be on the outline, however bright the source is.
-        distance = np.abs(places - np.median(places.real) - 1j * np.median(places.imag))
-        few = np.concatenate([_thinned(places), _thinned(places[distance >= np.quantile(distance, 0.9)])])
-        reach = np.array([(few * direction.conj()).real.max() for direction in _DIRECTIONS])
-        return cls(reach, pixel_arcsec, _fit_edges(places * pixel_arcsec, reach * pixel_arcsec))
+        # A hundredth of a pixel gives even a single event an outline.
+        points = np.concatenate([places, places[0] + np.array([0.01, 0.01j])])
+        outline = points[spatial.ConvexHull(np.column_stack([points.real, points.imag])).vertices]
+        return cls(outline, pixel_arcsec, _fit_edges(places * pixel_arcsec, outline * pixel_arcsec))
 
     def mean_exposure(self, x: np.ndarray, y: np.ndarray) -> float:
-        places = _thinned(x + 1j * y)
+        places = (x + 1j * y)[:: len(x) // _MOST_POINTS + 1]
         soft = 1 if self.edges is None else _soft_rectangle(places * self.pixel_arcsec, self.edges)
-        return float(np.mean(soft * _within(places, self.reach)))
+        return float(np.mean(soft * _within(places, self.outline)))
 
 
-def _thinned(places: np.ndarray) -> np.ndarray:
-    return places[:: len(places) // _MOST_POINTS + 1]
-
-
-def _within(places: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def _within(places: np.ndarray, outline: np.ndarray, margin: float = 0.0) -> np.ndarray:
     inside = np.ones(places.shape, bool)
-    for direction, extent in zip(_DIRECTIONS, reach, strict=True):
-        inside &= (places * direction.conj()).real <= extent
+    for corner, along in zip(outline, np.sign(np.roll(outline, -1) - outline), strict=True):
+        inside &= ((places - corner) * along.conj()).imag >= margin
     return inside
 
 
@@ -62,8 +57,9 @@ def _soft_rectangle(places: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return special.ndtr(across / softness) * special.ndtr(along / softness)
 
 
-def _fit_edges(places: np.ndarray, reach: np.ndarray) -> np.ndarray | None:
+def _fit_edges(places: np.ndarray, outline: np.ndarray) -> np.ndarray | None:
     """Fit the outer field as an even background and the brightest source's wings, times the exposure."""
+    reach = (outline[:, None] * _DIRECTIONS.conj()).real.max(axis=0)
     half = len(reach) // 2
     widths = reach[:half] + reach[half:]
     if widths.min() < 2 * _HALF_SIDES[0]:
@@ -77,7 +73,7 @@ def _fit_edges(places: np.ndarray, reach: np.ndarray) -> np.ndarray | None:
     peak = cells.flat[ndimage.gaussian_filter(counts, 1).argmax()]
     own = (cells - centre) * np.exp(-1j * angle)
     used = np.maximum(np.abs(own.real), np.abs(own.imag)) > _MIDDLE
-    used &= _within(cells, reach - _CELL / 2**0.5) & (np.abs(cells - peak) > _MIDDLE / 2)
+    used &= _within(cells, outline, _CELL / 2**0.5) & (np.abs(cells - peak) > _MIDDLE / 2)
     cells, counts = cells[used], counts[used]
     if not counts.any():
         return None

@@ -34,8 +34,7 @@ class TimingModel:
 
     @classmethod
     def of(cls, path: Path, values: Mapping[str, str]) -> "TimingModel":
-        arrival = {key: value for key, value in values.items() if key.startswith("TZR")}
-        at_barycentre = arrival.get("TZRSITE", "@").upper() in BARYCENTRE
+        at_barycentre = values.get("TZRSITE", "@").upper() in BARYCENTRE
         # PINT wants a place on the sky, which times at the barycentre do not depend on.
         placed = {"RAJ", "RA", "ELONG", "LAMBDA"} & values.keys() or not at_barycentre
         defaults = {} if placed else {"RAJ": "0:0:0", "DECJ": "0:0:0"}
@@ -45,14 +44,10 @@ class TimingModel:
             model = get_model(io.StringIO(lines), allow_tcb=True, allow_T2=True)
             if "TZRMJD" not in values:
                 return cls(path, model, 0.0)
-            frequency = model.TZRFRQ.value or np.inf
-            first = toa.TOA(
-                model.TZRMJD.quantity
-                if not at_barycentre
-                else Time(model.TZRMJD.quantity.jd1, model.TZRMJD.quantity.jd2, format="jd", scale="tdb"),
-                obs=model.TZRSITE.value,
-                freq=frequency * units.MHz,
-            )
+            moment, frequency = model.TZRMJD.quantity, (model.TZRFRQ.value or np.inf) * units.MHz
+            if at_barycentre:
+                moment = Time(moment.jd1, moment.jd2, format="jd", scale="tdb")
+            first = toa.TOA(moment, obs=model.TZRSITE.value, freq=frequency)
             return cls(path, model, float(_turns(model, [first])[0] % 1))
 
     def phase(self, time: np.ndarray, keywords: Mapping[str, Any]) -> np.ndarray:
@@ -85,9 +80,7 @@ def _turns(model: Any, arrivals: list[Any]) -> np.ndarray:
     """Astropy's own planets and no clock files put an arrival at a telescope within some microseconds."""
     times = toa.TOAs(toalist=arrivals)
     times.compute_TDBs(ephem="builtin")
-    times.compute_posvels(
-        ephem="builtin", planets=bool(getattr(getattr(model, "PLANET_SHAPIRO", None), "value", False))
-    )
+    times.compute_posvels(ephem="builtin", planets=False)
     phase = model.phase(times, abs_phase=False)
     return phase.int.value.astype(np.longdouble) + phase.frac.value
 

@@ -28,13 +28,14 @@ def check_unpolarized(unpolarized: Sequence[Exposure], bound: float, notes: list
             _modulation(weight * chosen, stokes) for chosen in (1, soft, ~soft)
         )
         falls = below[0] - above[0] > 3 * np.hypot(below[1], above[1])
-        if modulation > bound + 3 * noise and not falls:
+        usual = float(np.average(spurious_bound(energy, bound), weights=weight))
+        if modulation > max(bound, usual) + 3 * noise and not falls:
             raise InputError(
                 f"{exposure.path}: is modulated by {modulation:.0%}, far more than a working detector fakes, "
                 "so its source is polarized; give an unpolarized one. If the detector is that faulty, say "
                 "so with --spurious-bound"
             )
-        if modulation > np.average(spurious_bound(energy, bound), weights=weight) + 3 * noise:
+        if modulation > usual + 3 * noise:
             notes.append(
                 f"{exposure.path.name} is modulated by {modulation:.1%}, which is much for its energies, and "
                 "all of that is subtracted. If its source is polarized, this result is wrong."
