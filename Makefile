@@ -3,7 +3,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: demo test test-slurm lint install
+.PHONY: demo test test-slurm lint install thirty
 
 demo: install
 	$(BIN)/densemble run --preset quick --cores $(CORES) --quiet rules
@@ -16,6 +16,24 @@ test: .venv/installed-dev
 test-slurm: .venv/installed-dev
 	trap 'tests/local-slurm.sh stop' EXIT; \
 	ACCOUNTING=0 tests/local-slurm.sh start && tests/local-slurm.sh run $(BIN)/pytest -m slurm
+
+# The 30-member study on a one-node SLURM. Needs what test-slurm needs, and Graphviz.
+CPUS := $(shell getconf _NPROCESSORS_ONLN)
+THIRTY := snakemake --configfile workflow/presets/thirty.yaml --profile slurm --max-threads $(CPUS)
+KEPT := results/thirty-members
+thirty: install docs/figures/rules.png
+	trap 'tests/local-slurm.sh stop' EXIT; \
+	NODE_CPUS=$(CPUS) ACCOUNTING=0 tests/local-slurm.sh start && tests/local-slurm.sh run $(BIN)/$(THIRTY)
+	mkdir -p $(KEPT)
+	cd results/thirty && cp -r table.md table.csv ensemble-sizes.csv figures $(CURDIR)/$(KEPT)
+	cp docs/figures/rules.png $(KEPT)
+	{ echo '$(THIRTY)'; echo 'on one node of $(CPUS) cores'; grep Elapsed $$(ls -t .snakemake/log/* | head -1); \
+		echo; $(BIN)/densemble status thirty; } > $(KEPT)/run.txt
+	test $$(du --summarize --bytes $(KEPT) | cut -f 1) -lt 3000000
+
+docs/figures/rules.png: Snakefile $(wildcard workflow/rules/polarimetry*.smk workflow/rules/polarimetry/*.smk) | install
+	$(BIN)/snakemake --rulegraph dot $(addprefix results/full/,table.md figures/angles.png ensemble-sizes.csv model) \
+		| dot -Tpng -Grankdir=LR -Gdpi=110 -Granksep=0.3 -Gnodesep=0.2 -o $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

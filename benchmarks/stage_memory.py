@@ -46,7 +46,7 @@ def run() -> list[dict]:
                 "gather": study.gather_job(),
                 "tune": study.tune_job(),
                 "bootstrap, 50 replicates": fits,
-                "table": study.table_job([fits.output]),
+                "table": study.table_job([fits.replicates]),
             }
             rows += [{"stage": stage, "rows": events, **_measure(job)} for stage, job in jobs.items()]
             _write_images(folder, images)

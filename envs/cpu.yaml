@@ -10,7 +10,7 @@ dependencies:
   - matplotlib-base>=3.9
   - numba>=0.61
   - numpy>=2
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pyarrow>=19.0.1
   - pydantic>=2.9
   - python-isal>=1.7

@@ -8,7 +8,7 @@ dependencies:
   - click>=8.2
   - numba>=0.61
   - numpy>=2
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pyarrow>=19.0.1
   - pydantic>=2.9
   - python-isal>=1.7

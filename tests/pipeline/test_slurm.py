@@ -143,8 +143,7 @@ def test_a_job_that_outlives_its_driver_is_not_paid_for_twice(untrained):
     process.resume()
     while job in slurm("squeue", "--noheader", "--format", "%A").split():
         time.sleep(0.2)
-    untrained.run(member)
-    assert untrained.trained() == set()
+    assert untrained.due(member) == set()
 
 
 TUNED = SMOKE / "tuned" / "PL2.parquet"
@@ -185,8 +184,9 @@ def test_a_drained_partition_is_waited_for_and_costs_no_retry(finished):
 
 
 def test_the_pending_jobs_of_a_dead_driver_are_not_submitted_again(finished):
+    finished.configure(tuning={"lambdas": [0, 1, 2]})
     with partition("DOWN"):
-        driver = finished.start("--force", TUNED, profile="slurm")
+        driver = finished.start(TUNED, profile="slurm")
         job = submitted_job(driver)
         driver.kill()
         finish(driver, code=-9)
@@ -206,23 +206,27 @@ def test_a_preempted_job_is_tried_again(untrained, smoke):
     assert untrained.weights() == smoke.weights()
 
 
-def test_a_job_that_slurm_forgets_while_the_driver_is_paused(finished):
+def test_jobs_that_slurm_forgets_while_the_driver_is_paused(finished):
+    """One ran. The other was cancelled in the queue, so its old output must not pass for new."""
     configuration = Path(os.environ["SLURM_CONF"])
     usual = configuration.read_text()
-    driver = finished.start("--retries", 0, "--force", TUNED, profile="slurm")
-    job = submitted_job(driver)
-    driver.send_signal(signal.SIGSTOP)
+    with partition("DOWN"):
+        shares = [SMOKE / "replicates" / f"PL2-00{share}.parquet" for share in (0, 1)]
+        driver = finished.start("--retries", 0, "--force", *shares, profile="slurm")
+        ran, cancelled = submitted_job(driver), submitted_job(driver)
+        driver.send_signal(signal.SIGSTOP)
+        slurm("scancel", cancelled)
     try:
         configuration.write_text(f"{usual}MinJobAge=2\n")
         slurm("scontrol", "reconfigure")
-        while job in slurm("squeue", "--noheader", "--states=all", "--format=%A").split():
+        while {ran, cancelled} & set(slurm("squeue", "--noheader", "--states=all", "--format=%A").split()):
             time.sleep(1)
     finally:
         configuration.write_text(usual)
         slurm("scontrol", "reconfigure")
         driver.send_signal(signal.SIGCONT)
-    finish(driver)
-    assert finished.record("tune/PL2").attempts[-1].slurm_job == job
+    assert re.findall(r"SLURM job (\d+) ended unfinished", finish(driver, code=1)) == [cancelled]
+    assert sum((finished.root / share).exists() for share in shares) == 1
 
 
 def test_a_full_disk_leaves_nothing_half_written(smoke, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,9 @@ def _files(top: Path) -> list[Path]:
 
 def _file_digest(path: Path) -> str:
     if path.suffix == ".py":
-        return source_digest(path)
+        # The job that loads a faulty file says what is wrong with it.
+        with suppress(SyntaxError):
+            return source_digest(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

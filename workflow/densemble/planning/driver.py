@@ -53,7 +53,7 @@ class Driver:
         workflow = self._workflow
         if self._is_module:
             return merged_settings([], config)
-        if not workflow.is_main_process:
+        if not workflow.is_main_process and _FROZEN in os.environ:
             # A cluster job parses the Snakefile again. It must not see later edits to the configuration.
             return json.loads(Path(os.environ[_FROZEN]).read_bytes()), "the run's configuration"
         given = [Path(file) for file in workflow.overwrite_configfiles]

@@ -38,6 +38,10 @@ class PatientExecutor(Executor):
         if not self._stopping:
             self._job_submission_executor.submit(self.run_job, job)
 
+    def report_job_submission(self, job_info: Any, *arguments: Any, **options: Any) -> None:
+        job_info.aux["submitted"] = time.time()
+        super().report_job_submission(job_info, *arguments, **options)
+
     def cancel(self) -> None:
         self._stopping = True
         super().cancel()
@@ -61,7 +65,7 @@ class PatientExecutor(Executor):
                 self.report_job_error(submitted, msg=f"SLURM job {submitted.external_jobid} was preempted. ")
             elif state or "_" in submitted.external_jobid:
                 yield submitted
-            elif _succeeded(submitted.job):
+            elif _succeeded(submitted):
                 self.report_job_success(submitted)
             else:
                 self.report_job_error(
@@ -74,9 +78,14 @@ def make_patient(executor: Any) -> None:
     executor.__class__ = PatientExecutor
 
 
-def _succeeded(job: Any) -> bool:
-    """Snakemake removed the job's outputs before it submitted it."""
+def _succeeded(submitted: Any) -> bool:
+    """A job that never started leaves the outputs of an earlier run in place."""
+    job = submitted.job
     if not all(Path(path).exists() for path in job.output):
         return False
-    call = None if job.is_group() else call_of(job)
-    return not call or (Record.load(record_path(call.folder, call.key)) or Record()).state == "done"
+    if job.is_group() or not (call := call_of(job)):
+        return all(Path(path).stat().st_mtime >= submitted.aux["submitted"] for path in job.output)
+    record = Record.load(record_path(call.folder, call.key)) or Record()
+    return record.state == "done" and submitted.external_jobid in [
+        each.slurm_job for each in record.attempts[-1:]
+    ]

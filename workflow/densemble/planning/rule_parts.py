@@ -13,7 +13,8 @@ from densemble.planning.study import StudySettings
 # The rule's name is in braces because `--lint` takes a bare {rule} for an untracked variable.
 RUN_STAGE = (
     'exec env PYTHONPATH="$DENSEMBLE_PATH" "$DENSEMBLE_PYTHON" -P -m densemble.stages'
-    " --rule {{{rule}}} --threads {threads} > {log:q} 2>&1 <<< {params.job:q},{params.settings:q}"
+    " --rule {{{rule}}} --threads {threads} > {log:q} 2>&1 <<'END'\n"
+    "({params.job},\n{params.settings})\nEND\n"
 )
 
 
