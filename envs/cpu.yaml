@@ -3,21 +3,21 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - astropy-base>=7
+  - astropy-base>=7.2
   - casadi>=3.7
   - click>=8.2
   - jinja2>=3.1
   - matplotlib-base>=3.9
-  - numba>=0.61
-  - numpy>=2
-  - pandas>=2.2.2
+  - numba>=0.64
+  - numpy>=2.4.5
+  - pandas>=2.3.3
   - pyarrow>=19.0.1
-  - pydantic>=2.9
+  - pydantic>=2.11
   - python-isal>=1.7
-  - pyyaml>=6
+  - pyyaml>=6.0.3
   - regions>=0.10
   - safetensors>=0.6.1
-  - scipy>=1.14
+  - scipy>=1.15
   - tabulate>=0.9
   - tqdm>=4.66
   - uproot>=5

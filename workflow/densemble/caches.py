@@ -8,6 +8,11 @@ from pathlib import Path
 from densemble.errors import InputError
 
 
+def cache_folder() -> Path:
+    """densemble's own."""
+    return Path(os.environ.get("DENSEMBLE_CACHE") or cache_home() / "densemble")
+
+
 def cache_home() -> Path:
     """The user's cache folder or, where that is read-only, a private one among the temporary files."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

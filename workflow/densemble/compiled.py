@@ -1,7 +1,6 @@
 """The decorator for compiled loops, with a cache that is never stale and is filled only once."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ import numba
 from numba.core import entrypoints
 from numba.core.compiler_lock import global_compiler_lock
 
-from densemble.caches import cache_home, is_writable
+from densemble.caches import cache_folder, is_writable
 from densemble.digest import code_digest
 from densemble.errors import InputError
 from densemble.locks import file_lock
@@ -20,10 +19,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _numba_settings: Any = numba.config  # its attributes are made at run time
 _locked: set[Path] = set()
 
-# Numba would load other packages' extensions at a first call, outside its lock. A second thread then
-# compiles against half-filled tables, and crashes.
-with global_compiler_lock:
-    entrypoints.init_all()
+# Numba loads other packages' extensions at a first call, outside its lock. A second thread would
+# then compile against half-filled tables, and crash.
+entrypoints.init_all = global_compiler_lock(entrypoints.init_all)
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -34,7 +32,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        folder = _cache_root() / f"{function.__module__}-{code_digest(function.__module__)}"
+        folder = cache_folder() / f"{function.__module__}-{code_digest(function.__module__)}"
         if not is_writable(folder):
             raise InputError(
                 f"{folder.parent}: compiled code cannot be kept here; name a folder in DENSEMBLE_CACHE"
@@ -51,10 +49,6 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
         return cast(Function, dispatcher)
 
     return decorate
-
-
-def _cache_root() -> Path:
-    return Path(os.environ.get("DENSEMBLE_CACHE") or cache_home() / "densemble")
 
 
 def _with_checked_cache(

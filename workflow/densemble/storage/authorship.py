@@ -8,6 +8,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from densemble.caches import cache_folder
+
 # The mark in a FITS header, a figure's metadata, a page or a script. Each lies near one end of its file.
 _MARK = re.compile(
     rb"CREATOR = 'densemble |/ densemble model behind|(Creator\0|/Creator \(|<dc:title>)densemble "
@@ -16,11 +18,6 @@ _MARK = re.compile(
 _END_BYTES = 1 << 18
 # These have no room for a mark, so the cache remembers what was written to them.
 _UNMARKED = (".csv", ".tsv")
-
-
-def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("DENSEMBLE_CACHE") or home / "densemble")
 
 
 def is_ours(path: Path) -> bool:
