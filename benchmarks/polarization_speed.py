@@ -77,7 +77,16 @@ def run():
             _ours("a million events to a list and responses", events, "--energy", 2, 8, "--export", export)
         )
         modulation = export / "densemble_d1_cube_alpha075_mfact_v001.fits"
-        rows.append(_ours("that list, as Level 2", export / "du1_events.fits", "--modulation", modulation))
+        rows.append(
+            _ours(
+                "that list, as Level 2",
+                export / "du1_events.fits",
+                "--modulation",
+                modulation,
+                "--estimator",
+                "xpbin",
+            )
+        )
         if program := os.environ.get("DENSEMBLE_XPBIN"):
             rows.append(_xpbin(program, export))
     return rows

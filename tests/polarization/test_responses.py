@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.table import Table
 from scipy.stats import norm
 
 from tests.polarization.toy import START, distance, draw_angles, power_law, write_level2, write_modulation
@@ -184,3 +185,38 @@ def test_a_large_list_gives_the_same_in_pieces(plain, rng, measured, refused, tm
         tmp_path / "twice.fits", **{name: np.tile(v[:25_000], 2) for name, v in events.items()}
     )
     assert "of its events are also in" in refused(twice, *plain)
+
+
+def test_a_status_counts_unless_it_is_a_placeholder(plain, rng, measured, tmp_path):
+    events, bits = drawn(rng, 4000), np.zeros((4000, 16), bool)
+    bits[:1000, 9], bits[:, 1] = True, True
+    for name, status, flagged in (("slew", bits, 1000), ("placeholder", bits | True, None)):
+        level2 = write_level2(tmp_path / f"{name}.fits", **events, more={"STATUS2": ("16X", status)})
+        assert measured(level2, *plain)["files"][0]["removed"].get("flagged in STATUS2") == flagged
+
+
+def test_the_exported_area_allows_for_the_aperture_and_vignetting(plain, rng, measured, tmp_path):
+    (caldb := tmp_path / "caldb").mkdir()
+    angles, flat = np.linspace(0, 9, 10), np.ones((10, 275))
+    tables = {
+        "PSF": {"W": [1.0], "SIGMA": [13.0], "N": [0.0], "R_C": [1.0], "ETA": [2.0]},
+        "VIGNETTING": {
+            "ENERG_LO": [TRUE - 0.02],
+            "ENERG_HI": [TRUE + 0.02],
+            "THETA": [angles],
+            "VIGNETTING": [(1 - angles[:, None] / 20) * flat],
+        },
+    }
+    for name, columns in tables.items():
+        table = fits.table_to_hdu(Table(columns, meta={"EXTNAME": name, "TELESCOP": "IXPE", "DETNAM": "DU1"}))
+        table.writeto(caldb / f"{name.lower()}.fits")
+    # 4′ off the axis, with a Gaussian image of 13″.
+    x, y = rng.normal([[300.5 + 240 / 2.6], [300.5]], 5, (2, 20_000))
+    level2 = write_level2(tmp_path / "l2.fits", **drawn(rng, 20_000), x=x, y=y)
+    (region := tmp_path / "source.reg").write_text(f"circle({300.5 + 240 / 2.6},300.5,{15 / 2.6})")
+    arf = write_modulation(tmp_path / "a.arf", lambda e: 20 + 0 * e, weights="NONE")
+    words = (level2, *plain, "--caldb", caldb, "--source-region", region, "--export", tmp_path, "--arf", arf)
+    for more, share in (((), 1 - np.exp(-((15 / 13) ** 2) / 2)), (("--extended",), 1)):
+        measured(*words, *more)
+        exported = fits.getdata(tmp_path / "densemble_d1_spectra_v001.arf")["SPECRESP"]
+        assert exported[50] == pytest.approx(20 * share * 0.8, rel=0.015)

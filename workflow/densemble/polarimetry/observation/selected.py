@@ -47,29 +47,41 @@ class Selector:
         analysis, paths, level2 = self._analysis, self._sources.tracks, self._sources.level2
         lists = Level2Lists(level2, analysis.barycentred) if level2 else None
         choose = partial(of_the_sky, lists=lists, particle_cuts=analysis.particle_cuts)
+        unlisted, listed_units = [], set()
         for place, path in enumerate(paths):
             joined = False
             for piece in self.reader.read(path, choose):
                 self._seen.add(piece)
-                if lists and not len(piece):
-                    continue
-                if lists:
-                    piece, joined = on_the_sky(piece, lists.is_in_sky_frame(piece.level2), self._notes), True
-                elif piece.origin == "flight":
-                    self._notes.append(
-                        "Level 1 may include Earth occultation and calibration sources, and has the whole "
-                        "field; give the observation's folder, or the Level-2 file with --level2."
-                    )
-                if analysis.rotation:
-                    piece = with_fixed_rotation(piece, analysis.rotation[place % len(analysis.rotation)])
-                yield self._cut(selection.usable(piece, analysis.gas_only, analysis.detector_region))
-            if lists and not joined and NOT_LISTED in piece.removed:
+                if lists is None or len(piece):
+                    joined = lists is not None
+                    yield self._placed(piece, place, lists)
+            if joined:
+                listed_units.add(piece.unit)
+            elif lists and NOT_LISTED in piece.removed:
+                unlisted.append(piece)
+        for piece in unlisted:
+            if piece.unit not in listed_units:
                 raise not_in_level2(piece, level2)
+            self._notes.append(f"No event of {piece.path.name} is in Level 2, so this part is not used.")
         for path, share in (lists.unmatched() if lists else {}).items():
             if share > _MOST_UNMATCHED:
                 self._notes.append(
                     f"{share:.0%} of the events of {path.name} are in no Level-1 file, and are not used."
                 )
+
+    def _placed(self, piece: Exposure, place: int, lists: Level2Lists | None) -> Exposure:
+        """In the frame that Level 2 or the user gives the file at this place, and cut."""
+        analysis = self._analysis
+        if lists:
+            piece = on_the_sky(piece, lists.is_in_sky_frame(piece.level2), self._notes)
+        elif piece.origin == "flight":
+            self._notes.append(
+                "Level 1 may include Earth occultation and calibration sources, and has the whole field; "
+                "give the observation's folder, or the Level-2 file with --level2."
+            )
+        if analysis.rotation:
+            piece = with_fixed_rotation(piece, analysis.rotation[place % len(analysis.rotation)])
+        return self._cut(selection.usable(piece, analysis.gas_only, analysis.detector_region))
 
     def unpolarized(self) -> list[Exposure]:
         """A file with events of the unpolarized sources on board gives those, and any other all its own."""

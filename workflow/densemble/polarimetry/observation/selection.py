@@ -24,7 +24,8 @@ _DU2_ANOMALY = 261_360_000
 def observing(exposure: Exposure) -> Exposure:
     """Events within the file's good times, and with a good STATUS2."""
     exposure = in_own_good_times(exposure)
-    if STATUS not in exposure.events:
+    # LeakageLib's simulated lists have every bit set, which no real status can.
+    if STATUS not in exposure.events or (exposure.events[STATUS] == 0xFFFF).all():
         return exposure
     return exposure.keep(exposure.events[STATUS] & _FAULTS == 0, "flagged in STATUS2")
 
@@ -53,7 +54,7 @@ def without_particles(exposure: Exposure) -> Exposure:
         kept &= events["mission_border"] < 2
     if "mission_pixels" in events:
         kept &= events["mission_pixels"] < np.where(late, 75 + 41 * energy, 70 + 30 * energy)
-    if "mission_fraction" in events:
+    if "mission_fraction" in events and (events["mission_fraction"] > 0).any():
         least = np.where(
             late,
             0.71 * (1 - np.exp(-(energy + 0.21) / 1.5)) + 0.0012 * energy,
