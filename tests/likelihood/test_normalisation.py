@@ -107,3 +107,13 @@ def test_with_noise_a_line_that_the_cells_miss_is_refused(rng):
     fixed = {"position": 2204.2, "width": 0.8, "rate": 0.002}
     with pytest.raises(DensembleError, match="too narrow"):
         fit("line_on_slope", Sample(values, noise=np.full(len(values), 0.6)), fixed, range=(0, 3000))
+
+
+def test_a_rare_line_among_many_rows_keeps_its_start(rng):
+    values = np.r_[rng.exponential(500, 40_000), rng.normal(2204.2, 0.8, 30)]
+    values = values[values < 2990]
+    parameters = {"position": {"start": 2204}, "share": {"lower": 0, "upper": 1}}
+    result = fit_density(
+        Model(density=f"{FILE}:line_on_slope", range=(0, 2990), parameters=parameters), Sample(values)
+    )
+    assert (np.abs(result.values - [2204.2, 0.8, 30 / 40_000, 0.002]) < 3.5 * result.errors).all()

@@ -23,10 +23,12 @@ def refits(
     condensed: tuple[Cells, Callable[[np.ndarray], Terms]] | None = None,
 ) -> np.ndarray:
     """z for each replicate. `condensed` holds cells to stand in for the rows, and their terms."""
-    solutions = []
+    solutions, nearby = [], not optimum.at_bound.any()
+    # The unknowns' errors are about 1 / √events. A replicate needs them only to a small share of that.
+    precision = 3e-3 / np.sqrt(objective.effective_events) if objective.effective_events > 1e5 else 1e-10
     for index, resampled in enumerate(_objectives(objective, replicates, seed, condensed)):
         try:
-            solutions.append(minimise(resampled, optimum.at.z, nearby=not optimum.at_bound.any()).x)
+            solutions.append(minimise(resampled, optimum.at.z, nearby, precision=precision).x)
         except ConvergenceError as error:
             raise ConvergenceError(
                 f"in bootstrap replicate {index}, {error}; use the sandwich errors"

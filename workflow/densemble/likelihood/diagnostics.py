@@ -7,6 +7,7 @@ import numpy as np
 from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density
 from densemble.likelihood.likelihood import Likelihood
+from densemble.likelihood.model import Model
 from densemble.likelihood.problem import Objective
 from densemble.likelihood.sample import Sample
 from densemble.likelihood.uncertainty import Optimum
@@ -36,6 +37,22 @@ def vague_angles(density: Density, covariance: np.ndarray) -> Iterator[str]:
     for name, variance in zip(density.parameters, np.diag(covariance), strict=True):
         if variance > (density.periods.get(name, np.inf) / 4 / np.pi) ** 2:
             yield f"the data may well be uniform: {name} is barely determined, and the amplitude biased high"
+
+
+def faint_peaks(model: Model, density: Density, values: np.ndarray, covariance: np.ndarray) -> Iterator[str]:
+    """A peak whose place is free finds the largest fluctuation, if there is no signal."""
+    index = {name: place for place, name in enumerate(density.parameters)}
+    for label in model.shapes if len(model.shapes) > 1 else ():
+        size, place = index[f"{label}_yield"], index.get(f"{label}_location")
+        if (
+            place is not None
+            and covariance[place, place] > 0
+            and values[size] ** 2 < 16 * covariance[size, size]
+        ):
+            yield (
+                f"the peak {label!r} may be a fluctuation: its place was free and its yield is under 4 "
+                "errors; for a limit, fix its location and scale"
+            )
 
 
 def check_edges(likelihood: Likelihood, z: np.ndarray, free: np.ndarray) -> None:

@@ -27,6 +27,8 @@ from densemble.likelihood.uncertainty import Optimum, covariance_of, examine, in
 
 _SEARCH_ROWS = 2000
 _MOST_OPTIMA = 6
+# With this many rows, an optimum that is lower by so much is not worth the passes that would settle it.
+_MANY_ROWS, _HOPELESS = 50_000, 50
 _AMPLE_REPLICATES, _MOST_REPLICATES = 30, 100_000
 
 
@@ -68,6 +70,9 @@ def _restarted(model: Model, sample: Sample) -> Model:
             fitter.minimise(fitter.objective, fitter.limits.start, steps=60)
         best = fitter.objective.best
         if best is None or (np.abs(best.z).max() < 100 and np.diag(best.hessian).max() < 1e4):
+            break
+        # A small gain is no sign of a wrong scale: the few rows may only have led a rare peak astray.
+        if fitter.objective(fitter.limits.start).value - best.value < 0.25:
             break
         starts = zip(fitter.density.parameters, fitter.density.reported(best.z)[0], strict=True)
         given = {name: model.parameters.get(name, Parameter()) for name in fitter.density.parameters}
@@ -124,17 +129,17 @@ class _Fitter:
                 f"{unknowns} parameters and their errors; use a smaller λ or more even weights"
             )
         condense = Cells.suit(sample) and model.density not in ("binomial", "categorical")
-        self.cells = (
-            Cells(sample, self.density, 1024 if model.is_custom or model.shapes else 256)
-            if condense
-            else None
-        )
+        self.cells, landmarks = None, None
+        if condense and model.may_have_rare_peaks:
+            landmarks = self.likelihood.integrals.landmarks(self.limits.start, sample.span)
+        if condense:
+            self.cells = Cells(sample, self.density, landmarks)
 
     def _pose(self) -> None:
         sample = self.sample
         self.objective = Objective(self.likelihood.terms(sample), sample.shares, self.repeats, sample.groups)
         self.limits = build_limits(self.model, self.density, self.objective.terms.resolution)
-        self.minimise = Minimiser(self.limits)
+        self.minimise = Minimiser(self.limits, self.model.may_have_rare_peaks)
 
     def fit(self, replicates: int, seed: int) -> Fit:
         diagnostics.check_edges(self.likelihood, self.limits.start, self.limits.lower < self.limits.upper)
@@ -168,7 +173,7 @@ class _Fitter:
         if replicates:
             method = "bootstrap"
             refitted = self._bootstrap(optimum, np.sqrt(np.diag(z_covariance)), replicates, seed)
-            shifts = density.wrapped(np.array([density.reported(each)[0] for each in refitted]) - values)
+            shifts = density.wrapped(density.reported_values(refitted) - values)
             # Resamples pile up on a limit, so there they understate the error.
             if not (optimum.at_bound.any() or len(optimum.binding)):
                 covariance = np.atleast_2d(np.cov(shifts.T))
@@ -178,6 +183,7 @@ class _Fitter:
         if not np.isfinite(covariance).all():
             raise ConvergenceError("the fit did not converge to a point where its errors exist")
         notes.extend(diagnostics.vague_angles(density, covariance))
+        notes.extend(diagnostics.faint_peaks(self.model, density, values, covariance))
         values = density.wrapped(values)
         return Fit(
             tuple(density.parameters),
@@ -224,8 +230,11 @@ class _Fitter:
         model, rough = self.model, self._stand_in()
         simple = self.density.convex and (self.sample.is_exact or self._sampled)
         starts = [self.limits.start, *self.other_starts]
-        if model.search != "auto" or model.limits or model.constraints or not simple:
-            count = 8 * len(self.limits.start) if model.is_custom or model.search != "auto" else 4
+        # A Gaussian cut to a box has one optimum, and each step of a fit to several ranges is costly.
+        truncated = model.range or (model.ranges and model.is_custom)
+        if model.search != "auto" or truncated or model.constraints or not simple:
+            thorough = model.search != "auto" or (model.is_custom and len(model.ranges) < 3)
+            count = 8 * len(self.limits.start) if thorough else 4
             starts.extend(search.scattered_starts(self.density, self.limits, count, seed))
         if model.search == "nested":
             starts.extend(search.nested_starts(rough, self.limits, seed))
@@ -233,6 +242,10 @@ class _Fitter:
             return self._settled(starts)
         with suppress(ConvergenceError):
             found = search.local_optima(self.minimise, rough, self.density, starts)[:_MOST_OPTIMA]
+            if self.cells and self.events > _MANY_ROWS:
+                found = [
+                    each for each in found if (each.objective - found[0].objective) * self.events < _HOPELESS
+                ]
             settled = self._settled([each.x for each in found], nearby=True)
             if not examine(self.objective, settled[0].x, self.limits, self.density).at_bound.any():
                 return settled

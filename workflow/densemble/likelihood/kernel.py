@@ -16,7 +16,11 @@ class Vectorised:
     """Expressions in a row and z, for any number of rows."""
 
     def __init__(self, row: Any, z: Any, outputs: Any) -> None:
-        self._function = casadi.Function("terms", [row, z], [casadi.densify(outputs)], {"cse": True})
+        # What depends on z alone is worked out apart, where a scalar operation costs far less.
+        outputs, symbols, shared = casadi.extract_parametric(casadi.cse(casadi.densify(outputs)), z)
+        symbols, shared = (casadi.vertcat(casadi.SX(0, 1), *each) for each in (symbols, shared))
+        self._function = casadi.Function("terms", [row, casadi.vertcat(z, symbols)], [outputs])
+        self._shared = casadi.Function("shared", [z], [casadi.densify(casadi.vertcat(z, shared))])
         self._for_rows: dict[int, Any] = {}
 
     def __call__(self, rows: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -27,6 +31,10 @@ class Vectorised:
         count = max(1 << (len(rows) - 1).bit_length(), 64)
         if count not in self._for_rows:
             function = _on_columns(self._function, count)
+            symbols, unknowns = casadi.MX.sym("rows", function.sparsity_in(0)), casadi.MX.sym("z", len(z))
+            function = casadi.Function(
+                "terms", [symbols, unknowns], [function(symbols, self._shared(unknowns))]
+            )
             self._for_rows[count] = (function, *function.buffer())
         _, buffer, run = self._for_rows[count]
         columns, z = np.empty((rows.shape[1], count)), np.array(z, np.float64)
@@ -73,7 +81,7 @@ class Kernel(Vectorised):
 def _on_columns(function: casadi.Function, count: int) -> casadi.Function:
     """The same function of a matrix with `count` rows, each operation running down a whole column.
 
-    That is several times faster than `map`, and what depends on z alone is computed once.
+    That is several times faster than `map`.
     """
     rows, z = casadi.MX.sym("rows", count, function.nnz_in(0)), casadi.MX.sym("z", function.nnz_in(1))
     inputs = (casadi.horzsplit(rows), casadi.vertsplit(z))

@@ -28,7 +28,7 @@ class Landmarks:
     def __call__(self, rows: np.ndarray, probes: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The row and the place of each root between that row's rising `probes`."""
         heights = self._at(rows.repeat(probes.shape[1], axis=0), probes.ravel(), z).reshape(*probes.shape, -1)
-        row, gap, which = np.nonzero(np.sign(heights[:, :-1]) * np.sign(heights[:, 1:]) < 0)
+        row, gap, which = np.nonzero((heights[:, :-1] < 0) ^ (heights[:, 1:] < 0))
         (a, b), (at_a, at_b) = (
             (probes[row, gap], probes[row, gap + 1]),
             (heights[row, gap, which], heights[row, gap + 1, which]),

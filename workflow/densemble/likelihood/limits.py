@@ -75,7 +75,9 @@ def span_of(model: Model, density: Density, name: str, best: float) -> tuple[flo
     if scaled_unknown := _as_unknown(density.parameters[name], density.z):
         index, unit, origin = scaled_unknown
         ends = (np.broadcast_to(end, density.start.shape)[index] for end in (density.lower, density.upper))
-        low, high = sorted(origin + unit * end for end in ends)
+        low, high = sorted(
+            0.0 if np.isclose(unit * end, -origin, 1e-13, 0) else origin + unit * end for end in ends
+        )
     period = density.periods.get(name, np.inf)
     low, high = max(low, best - period / 2), min(high, best + period / 2)
     for key, given in (_in_radians(density, *item) for item in model.parameters.items()):

@@ -60,6 +60,10 @@ class Model(Settings, ser_json_inf_nan="constants"):
         return self.extended or len(self.shapes) > 1
 
     @property
+    def may_have_rare_peaks(self) -> bool:
+        return self.is_custom or bool(self.shapes)
+
+    @property
     def limits(self) -> tuple[tuple[float, float], ...]:
         """The range of each column, if there is any."""
         return (self.range,) if self.range else self.ranges

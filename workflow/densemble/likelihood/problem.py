@@ -1,6 +1,6 @@
 """The weighted mean of the rows' −log likelihood, and its minimisation by Ipopt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ from densemble.likelihood.kernel import triangle
 from densemble.likelihood.limits import Limits
 from densemble.likelihood.solver import ConvergenceError, Solution, Solver
 from densemble.likelihood.terms import Terms, slices
+
+_MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,14 @@ class Objective:
                 self.best = self._last
         return self._last
 
+    def extrapolate(self, z: np.ndarray) -> None:
+        """Take the last expansion on to a z that is all but the same, to save a pass over many rows."""
+        if (at := self._last) and len(self.shares) > _MANY_ROWS:
+            step = z - at.z
+            gradient = at.gradient + at.hessian @ step
+            value = at.value + step @ (at.gradient + gradient) / 2
+            self._last = replace(at, z=z.copy(), value=value, gradient=gradient)
+
     def _expand(self, z: np.ndarray) -> Expansion:
         size, at = len(z), self.terms.at(z)
         offset = self.terms.normaliser(z) if self.terms.normaliser else None
@@ -78,7 +88,9 @@ class Objective:
             if not shares.all():
                 terms[shares == 0] = 0
             total -= shares @ terms
-            scores = terms[:, 1 : 1 + size] + count_score
+            scores = terms[:, 1 : 1 + size]
+            if self.terms.total is not None:
+                scores += count_score
             if self.groups is None:
                 covariance += (scores.T * self.squares[part]) @ scores
             else:
@@ -142,7 +154,8 @@ class _Bridge(casadi.Callback):
 class Minimiser:
     """One Ipopt problem for any objective under the same limits."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, gentle: bool = False) -> None:
+        self._gentle = gentle
         self.limits, self._bridge = limits, _Bridge(len(limits.start))
         self._constrained = limits.constraints.nnz_out(0) > 0
 
@@ -156,7 +169,7 @@ class Minimiser:
         step = z - origin
         taylor = value + casadi.dot(gradient, step) + casadi.bilin(hessian.reshape((size, size)), step) / 2
         constraints = limits.constraints(z) if self._constrained else None
-        return Solver(z, casadi.MX.sym("data", 0), taylor, constraints, limits.equalities)
+        return Solver(z, casadi.MX.sym("data", 0), taylor, constraints, limits.equalities, self._gentle)
 
     def __call__(
         self,
@@ -165,15 +178,21 @@ class Minimiser:
         nearby: bool = False,
         fixed: dict[int, float] | None = None,
         steps: int = 200,
+        precision: float = 1e-10,
     ) -> Solution:
         """`nearby` says that `start` is the optimum of a similar objective; `fixed` holds some unknowns.
 
         It gives up after the work of about so many `steps`, since a hopeless line search can take far more.
+        From a nearby start, it may stop within `precision` of the optimum.
         """
         lower, upper = self.limits.lower.copy(), self.limits.upper.copy()
         for index, value in (fixed or {}).items():
             lower[index] = upper[index] = value
-        if nearby and not self.limits.equalities and (found := self._newton(objective, start, lower, upper)):
+        if (
+            nearby
+            and not self.limits.equalities
+            and (found := self._newton(objective, start, lower, upper, precision))
+        ):
             return found
         self._bridge.objective, self._bridge.calls_left = objective, 4 * steps
         try:
@@ -184,7 +203,7 @@ class Minimiser:
             raise
 
     def _newton(
-        self, objective: Objective, start: np.ndarray, lower: np.ndarray, upper: np.ndarray
+        self, objective: Objective, start: np.ndarray, lower: np.ndarray, upper: np.ndarray, precision: float
     ) -> Solution | None:
         """Near an optimum clear of the limits, plain steps need half the passes that a barrier does."""
         z, free, previous = start.clip(lower, upper), np.flatnonzero(lower < upper), np.inf
@@ -202,7 +221,8 @@ class Minimiser:
                 z[free] -= step
             if (z < lower).any() or (z > upper).any():
                 return None
-            if size < 1e-5:  # what is left is about its square
+            if size**2 < precision:  # what is left is about its square
+                objective.extrapolate(z)
                 feasible = not self._constrained or (self.limits.constraints(z).full() >= 0).all()
                 return Solution(z, at.value) if feasible else None
         return None

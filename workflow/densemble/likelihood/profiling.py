@@ -47,7 +47,7 @@ def profile_of(
         start = next((start for start in starts if np.isfinite(objective(start).value)), None)
         if start is None:
             raise ConvergenceError(f"the likelihood is zero at {name} = {value:.6g}")
-        solution = Minimiser(limits)(objective, start, nearby=True, steps=60)
+        solution = Minimiser(limits, model.may_have_rare_peaks)(objective, start, nearby=True, steps=60)
         solved[value] = solution.x
         return scale * (solution.objective - optimum.at.value)
 

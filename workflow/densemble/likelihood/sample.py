@@ -95,7 +95,7 @@ class Sample:
         """At most so many of the rows that have weight, always the same, with the same total weight."""
         if len(self) <= rows:
             return self
-        weighted = np.flatnonzero(self.weights)
+        weighted = np.flatnonzero(self.weights != 0)
         chosen = np.random.default_rng(0).choice(weighted, min(rows, len(weighted)), replace=False)
         if self.weights[chosen].sum() < 0.25 * self.weights.sum() * len(chosen) / len(weighted):
             chosen = np.union1d(chosen[self.weights[chosen] > 0][1:], self.weights.argmax())

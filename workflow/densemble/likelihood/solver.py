@@ -31,6 +31,8 @@ _OPTIONS: dict[str, Any] = {
     "ipopt.mumps_pivot_order": 0,
     "ipopt.mumps_mem_percent": 100,
 }
+# Ipopt's usual barrier outweighs a peak that holds a thousandth of the rows, and drives it from its start.
+_GENTLE = {"ipopt.mu_init": 1e-6, "ipopt.bound_push": 1e-4, "ipopt.bound_frac": 1e-4}
 
 
 class ConvergenceError(DensembleError):
@@ -47,16 +49,22 @@ class Solver:
     """Minimises `objective` over the symbols `x`, given values for `data`, with `constraints` ≥ 0.
 
     The first `equalities` constraints are = 0. The tolerances are absolute, so scale the objective and the
-    unknowns to about 1. Threads take turns.
+    unknowns to about 1. Threads take turns. A `gentle` solver stays closer to its start.
     """
 
     def __init__(
-        self, x: Any, data: Any, objective: Any, constraints: Any = None, equalities: int = 0
+        self,
+        x: Any,
+        data: Any,
+        objective: Any,
+        constraints: Any = None,
+        equalities: int = 0,
+        gentle: bool = False,
     ) -> None:
         problem = {"x": x, "p": casadi.vec(data), "f": objective}
         if constraints is not None:
             problem["g"] = constraints
-        self._ipopt = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS)
+        self._ipopt = casadi.nlpsol("fit", "ipopt", problem, _OPTIONS | (_GENTLE if gentle else {}))
         self._turn = threading.Lock()
         # CasADi's ordinary call copies arrays number by number, which costs more than the fit.
         self._buffer: Any

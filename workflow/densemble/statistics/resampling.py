@@ -35,7 +35,7 @@ class Resamples:
     def counts(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """How often each replicate (a row) drew each of the events `start:stop` (a column)."""
         stop = self.pool if stop is None else stop
-        return self._counts(slice(None), start, stop).T.astype(np.int64)
+        return self._counts(slice(None), start, stop).T[: len(self.replicates)].astype(np.int64)
 
     def sums(self, matrices: Sequence[Any], start: int = 0) -> list[np.ndarray]:
         """Each replicate's column sums, for CSR matrices with a row per event from `start` on.
@@ -44,24 +44,27 @@ class Resamples:
         """
         firsts = range(0, len(self.replicates), _GROUP)
         groups = [self._group_sums(slice(first, first + _GROUP), matrices, start) for first in firsts]
-        return [np.hstack(totals).T.copy() for totals in zip(*groups, strict=True)]
+        return [np.hstack(totals).T[: len(self.replicates)].copy() for totals in zip(*groups, strict=True)]
 
     def _group_sums(self, group: slice, matrices: Sequence[Any], start: int) -> list[np.ndarray]:
         stop = start + matrices[0].shape[0]
-        totals = [np.zeros((matrix.shape[1], len(self._keys[group]))) for matrix in matrices]
+        totals = [np.zeros((matrix.shape[1], self._padded(group))) for matrix in matrices]
         for low, high in pairwise([start, *range(_STRETCH * (start // _STRETCH + 1), stop, _STRETCH), stop]):
             counts = self._counts(group, low, high)
             for matrix, total in zip(matrices, totals, strict=True):
                 _accumulate(counts, matrix.indptr[low - start :], matrix.indices, matrix.data, total)
         return totals
 
+    def _padded(self, group: slice) -> int:
+        """The group's size, in whole words of counts."""
+        return -(-len(self._keys[group]) // 8) * 8
+
     def _counts(self, group: slice, start: int, stop: int) -> np.ndarray:
         if not 0 <= start <= stop <= self.pool:
             raise IndexError(f"events {start}:{stop} are outside the pool of {self.pool}")
         first, last = start // _BLOCK, -(-stop // _BLOCK)
-        keys = self._keys[group]
-        counts = np.zeros((min(last * _BLOCK, self.pool) - first * _BLOCK, len(keys)), self._type)
-        _draw(keys, self._draws[group], first, last, counts)
+        counts = np.zeros((min(last * _BLOCK, self.pool) - first * _BLOCK, self._padded(group)), self._type)
+        _draw(self._keys[group], self._draws[group], first, last, counts.view(np.uint64), 8 * counts.itemsize)
         return counts[start - first * _BLOCK : stop - first * _BLOCK]
 
 
@@ -75,21 +78,30 @@ def _random(key: np.uint64, position: int) -> np.uint64:
 
 
 @compiled()
-def _draw(keys: np.ndarray, draws: np.ndarray, first: int, last: int, counts: np.ndarray) -> None:
-    each = 64 // _BITS
+def _draw(keys: np.ndarray, draws: np.ndarray, first: int, last: int, words: np.ndarray, width: int) -> None:
+    """A word holds an event's counts, of `width` bits each, in several replicates.
+
+    One word of every event in a block fits in the processor's first cache, which the whole block would not.
+    """
+    each, lanes, tally = 64 // _BITS, 64 // width, np.empty(_BLOCK, np.uint64)
     for block in range(first, last):
-        rows = counts[(block - first) * _BLOCK : (block - first + 1) * _BLOCK]
-        for replicate in range(len(keys)):
-            key, wanted = keys[replicate], draws[replicate, block]
-            # In a full block, one random number gives several events.
-            words = wanted // each if len(rows) == _BLOCK else 0
-            for word in range(words):
-                bits = _random(key, (block << 32) + word)
-                for part in range(each):
-                    rows[(bits >> np.uint64(part * _BITS)) & np.uint64(_BLOCK - 1), replicate] += 1
-            for draw in range(words * each, wanted):
-                bits = _random(key, (block << 32) + draw) >> np.uint64(_BITS)
-                rows[(bits * np.uint64(len(rows))) >> np.uint64(64 - _BITS), replicate] += 1
+        rows = words[(block - first) * _BLOCK : (block - first + 1) * _BLOCK]
+        for column in range(words.shape[1]):
+            tally[:] = 0
+            for replicate in range(column * lanes, min((column + 1) * lanes, len(keys))):
+                key, wanted = keys[replicate], draws[replicate, block]
+                one = np.uint64(1) << np.uint64(width * (replicate % lanes))
+                # In a full block, one random number gives several events.
+                numbers = wanted // each if len(rows) == _BLOCK else 0
+                for number in range(numbers):
+                    bits = _random(key, (block << 32) + number)
+                    for part in range(each):
+                        tally[(bits >> np.uint64(part * _BITS)) & np.uint64(_BLOCK - 1)] += one
+                for draw in range(numbers * each, wanted):
+                    bits = _random(key, (block << 32) + draw) >> np.uint64(_BITS)
+                    tally[(bits * np.uint64(len(rows))) >> np.uint64(64 - _BITS)] += one
+            for event in range(len(rows)):
+                rows[event, column] = tally[event]
 
 
 @compiled(fastmath={"contract"})

@@ -10,9 +10,12 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density, centre_and_spread
+from densemble.likelihood.kernel import Vectorised
 from densemble.likelihood.model import Model, Parameter
 from densemble.likelihood.sample import Sample
 from densemble.plugins import load
+
+_ENOUGH_FOR_A_RARE_PEAK = 1_000_000  # rows
 
 
 def custom(model: Model, sample: Sample) -> Density:
@@ -37,10 +40,10 @@ def custom(model: Model, sample: Sample) -> Density:
         if not casadi.depends_on(log_density, z[index]):
             raise InputError(f"{model.density}: the density does not depend on {name!r}")
     # A parameter's natural unit is the error that one event would give it.
-    score = casadi.Function("score", [y, x, z], [casadi.gradient(log_density, z)])
-    few = sample.thinned(2000)
-    scores = np.abs(score.map(len(few))(few.values.T, few.covariates.T, origin).full())
-    typical = np.nan_to_num(scores, posinf=0).mean(axis=1)
+    score = Vectorised(casadi.vertcat(y, x), z, casadi.gradient(log_density, z))
+    some = sample.thinned(_ENOUGH_FOR_A_RARE_PEAK)
+    scores = np.abs(score(np.hstack([some.values, some.covariates]), origin))
+    typical = np.nan_to_num(scores, posinf=0).mean(axis=0)
     unit = 1 / np.maximum(typical, 0.01 / np.maximum(reach, 1))
     natural = origin + unit * z
     return Density(

@@ -41,6 +41,10 @@ class Density:
         values, slopes = self._report(z)
         return values.full()[:, 0], slopes.full()
 
+    def reported_values(self, z: np.ndarray) -> np.ndarray:
+        """The parameters for each row of z."""
+        return self._report(z.T)[0].full().T
+
     def wrapped(self, values: np.ndarray) -> np.ndarray:
         """Parameters, or differences of them, with each angle within half a period of zero."""
         periods = np.array([self.periods.get(name, 0.0) for name in self.parameters])
