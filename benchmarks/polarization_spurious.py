@@ -16,6 +16,7 @@ from benchmarks._flight import write_events, write_level2
 from densemble.parallel import ordered_map
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.observation.measure import measure_polarization
+from densemble.polarimetry.observation.mission_correction import false_polarization
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.reconstruct import reconstruct
 from densemble.storage.columns import join
@@ -33,6 +34,10 @@ def moment_stokes(events):
     return 2 * np.exp(2j * events["phi_moments"].astype(float))
 
 
+def charge_energy(events):
+    return events["pha"] / np.median(events["pha"] / events["true_energy"])
+
+
 def amplitude_for(modulation, kind, pilot):
     """That at which the fault gives 2 keV tracks this modulation in the moment analysis."""
 
@@ -47,7 +52,7 @@ def amplitude_for(modulation, kind, pilot):
 
 def measured(events, correction, model, folder):
     """With a Level 2 in which `correction` has been subtracted from each event."""
-    energy = events["pha"] / np.median(events["pha"] / events["true_energy"])
+    energy = charge_energy(events)
     listed = TURN * (moment_stokes(events) - correction(energy))
     with TemporaryDirectory(dir=folder) as name:
         level2 = write_level2(Path(name, "l2.fits"), events["time"], energy, listed, trg_id=events["trg_id"])
@@ -57,15 +62,24 @@ def measured(events, correction, model, folder):
 
 def missions_map(faulty, plain):
     """What ground calibration would find: the moments' false Q + iU against energy."""
-    energy = plain["pha"] / np.median(plain["pha"] / plain["true_energy"])
+    energy = charge_energy(plain)
     band, false = np.digitize(energy, BANDS), moment_stokes(faulty) - moment_stokes(plain)
     count = np.bincount(band)
     nodes, real, imag = (np.bincount(band, values) / count for values in (energy, false.real, false.imag))
     return lambda energy: np.interp(energy, nodes, real + 1j * imag)
 
 
+def noise(faulty, plain):
+    """Of each part of the remainder, from the scatter of single tracks' changes."""
+    energy = charge_energy(plain)
+    change = np.subtract(*(events["weight"] * 2 * np.exp(2j * events["phi"]) for events in (faulty, plain)))
+    expected = plain["weight"] ** 2 * false_polarization(moment_stokes(faulty) - moment_stokes(plain), energy)
+    band = (energy > 2) & (energy <= 8)
+    return np.linalg.norm((change - expected)[band]) / 2**0.5 / np.sum(plain["weight"][band] ** 2)
+
+
 def remainders(kinds, model, at_2_kev=0.02, events=EVENTS, pilot=PILOT):
-    """For each kind: the false degree without the correction, that with it, and the floor that is claimed."""
+    """For each kind: the false degree without the correction, that with it, its noise, and the floor."""
     line = list(simulate(Source(energy=2), DETECTOR, pilot, seed=30))
     blocks = list(simulate(SOURCE, DETECTOR, events, seed=31))
 
@@ -81,7 +95,7 @@ def remainders(kinds, model, at_2_kev=0.02, events=EVENTS, pilot=PILOT):
                 measured(faulty, c, model, folder) for c in (np.zeros_like, missions_map(faulty, plain))
             )
             false, left = (np.hypot(e.q - truth.q, e.u - truth.u) for e in (raw, corrected))
-            yield kind, false, left, corrected.spurious_floor
+            yield kind, false, left, noise(faulty, plain), corrected.spurious_floor
 
 
 def run():
@@ -90,8 +104,8 @@ def run():
             "fault": kind,
             "used in tuning": "yes" if kind in TUNING else "no",
             "false degree": f"{false:.2%}",
-            "remainder": f"{left:.2%}",
+            "remainder": f"{left:.2%} ± {error:.2%}",
             "claimed floor": f"{floor:.2%}",
         }
-        for kind, false, left, floor in remainders([*HELD_OUT, *TUNING], load_model())
+        for kind, false, left, error, floor in remainders([*HELD_OUT, *TUNING], load_model())
     ]

@@ -10,7 +10,7 @@ from tests.polarization.toy import START, distance, events, power_law, write_lev
 
 
 def test_the_correction_carries_over_for_a_fault_that_it_was_not_tuned_on():
-    ((_, false, left, floor),) = remainders(["trail along a diagonal"], load_model(), 0.1, 8192, 2048)
+    ((_, false, left, _, floor),) = remainders(["trail along a diagonal"], load_model(), 0.1, 8192, 2048)
     assert false > 0.07 and left < 0.2 * false and 0.05 * false < floor < 0.2 * false
 
 

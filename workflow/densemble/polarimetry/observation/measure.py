@@ -160,13 +160,15 @@ def _finished(calibrated: Calibrated, analysis: Analysis) -> Calibrated:
                 exposures[place] = carried_over(exposures[place], events["weight"] * scale(events["energy"]))
     kept = _KEPT + _KEPT_FOR_MAPS * bool(calibrated.maps)
     for place, exposure in enumerate(exposures):
-        faultless = exposure.correction or exposure.origin == "simulated"
-        bound = exposure.keywords.get(BOUND_KEYWORD, 0.0) if exposure.responses else 0.0
-        if not faultless and not (exposure.responses and BOUND_KEYWORD in exposure.keywords):
-            bound = analysis.spurious_bound
         events = {name: exposure.events[name] for name in kept if name in exposure.events}
-        exposures[place] = replace(exposure, events=events, bound=bound)
+        exposures[place] = replace(exposure, events=events, bound=_bound(exposure, analysis))
     return replace(calibrated, exposures=exposures)
+
+
+def _bound(exposure: Exposure, analysis: Analysis) -> float:
+    if exposure.responses and BOUND_KEYWORD in exposure.keywords:
+        return exposure.keywords[BOUND_KEYWORD]  # a list of ours says what was left in it
+    return 0.0 if exposure.correction or exposure.origin == "simulated" else analysis.spurious_bound
 
 
 def _can_carry_over(exposure: Exposure) -> bool:
@@ -177,11 +179,11 @@ def _can_carry_over(exposure: Exposure) -> bool:
 def _joined(batches: Iterable[Calibrated]) -> Calibrated:
     """Calibrators and maps name exposures by place, which moves with each batch."""
     whole = Calibrated([], [], "")
+
+    def moved(places: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(len(whole.exposures) + place for place in places)
+
     for batch in batches:
-
-        def moved(places: tuple[int, ...], first: int = len(whole.exposures)) -> tuple[int, ...]:
-            return tuple(first + place for place in places)
-
         whole.calibrators += [replace(c, exposures=moved(c.exposures)) for c in batch.calibrators]
         whole.maps |= {moved(places): spurious for places, spurious in batch.maps.items()}
         whole.exposures += batch.exposures
@@ -202,7 +204,7 @@ def _warnings(measurement: Measurement) -> Iterator[str]:
         else:
             mend = "Give the archive's Level 2 with --level2, or unpolarized files with --unpolarized."
         yield (
-            f"Spurious modulation is not subtracted, and could fake a degree of "
+            "Spurious modulation is not subtracted, and could fake a degree of "
             f"{estimate.spurious_floor:.1%}; the significance counts only what exceeds that. {mend}"
         )
     if (test := measurement.agreement) and test.chance < _LEAST_CHANCE:
