@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks._observations import plus_minus, reconstructed
-from densemble.polarimetry.calibration.simulated import simulated_modulation
+from densemble.polarimetry.calibration.simulated import SimulatedDetectors
 from densemble.polarimetry.calibration.stored import NOMINAL, read_calibration
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.observation.calibrating import Calibrator
@@ -75,7 +75,7 @@ def _row(name, truths, estimates, unpolarized):
 def run():
     model, rng = load_model(), np.random.default_rng(0)
     nominal = read_calibration(model.folder, model.hash).responses("network", gas_only=False)[NOMINAL]
-    calibrators = [Calibrator((0,), partial(simulated_modulation, {NOMINAL: nominal}))]
+    calibrators = [Calibrator((0,), partial(SimulatedDetectors({NOMINAL: nominal}).modulation, None))]
     pool = reconstructed(model, Source(power_law=POOL_INDEX, band=BAND), Detector(), POOL, seed=20)
     names = ("phi", "true_phi", "weight", "energy", "true_energy")
     pool = take({name: pool[name].astype(float) for name in names}, pool["flag"] == 0)

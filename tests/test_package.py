@@ -49,9 +49,9 @@ def test_help_imports_no_large_library():
 
 def test_jobs_that_start_together_compile_once_and_outside_the_package(tmp_path):
     code = (
-        "import numpy as np; from densemble.polarimetry.networks.views import _turned;"
-        "_turned(np.ones((1, 2, 2)), np.zeros(1, int), np.ones((1, 2)));"
-        "print(len(_turned.stats.cache_misses))"
+        "import numpy as np; from densemble.tracks.ragged import gather;"
+        "gather(np.arange(5), np.array([1]), np.array([0, 2]));"
+        "print(len(gather.stats.cache_misses))"
     )
     environment = os.environ | {"DENSEMBLE_CACHE": str(tmp_path)}
     jobs = [

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from densemble.polarimetry.calibration.simulated import simulated_modulation
+from densemble.polarimetry.calibration.simulated import SimulatedDetectors
 from densemble.polarimetry.calibration.stored import NOMINAL
 from densemble.polarimetry.observation.calibrating import Calibrator
 from densemble.polarimetry.observation.intervals import degree_interval, radius, significance
@@ -67,7 +67,7 @@ def test_significance_is_the_two_sided_gaussian_one():
 
 def test_pulls_through_the_calibration_for_hard_and_soft_spectra(toy, rng):
     responses = {NOMINAL: toy.calibration.responses("network", False)[NOMINAL]}
-    calibrators = [Calibrator((0,), partial(simulated_modulation, responses))]
+    calibrators = [Calibrator((0,), partial(SimulatedDetectors(responses).modulation, None))]
     along, across = [], []
     for index in np.tile([-1, 4], 150):
         drawn = events(rng, power_law(rng, 4000, index), degree=0.9)

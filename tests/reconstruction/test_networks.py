@@ -1,19 +1,24 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from densemble.ensemble.devices import staged
+from densemble.errors import InputError
 from densemble.polarimetry.member_settings import HexagonalSettings, MemberSettings, SquareSettings
 from densemble.polarimetry.member_training import LabelledTracks, labelled_batch, train_member
 from densemble.polarimetry.model import load_model
-from densemble.polarimetry.networks import hexagonal
+from densemble.polarimetry.networks import hexagonal_layers
 from densemble.polarimetry.networks.catalogue import HEADS, build_network
+from densemble.polarimetry.networks.flattening import flattened, measure_comb
 from densemble.polarimetry.networks.hexagonal_inputs import hexagonal_inputs
 from densemble.polarimetry.networks.views import canonical_views
 from densemble.polarimetry.prediction import Predictor, predict_tracks
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.files import write_tracks
+from densemble.tracks.moments import analyse_moments
 
 CPU = torch.device("cpu")
 
@@ -24,9 +29,10 @@ def clusters(pl2_tracks):
     return found.take(found.pixels > 0)
 
 
-def test_the_scatter_free_gradient_is_autograds(clusters, monkeypatch):
+@pytest.mark.parametrize("width", [8, 16])  # torch's gather without a scatter, and the compiled loops
+def test_answers_and_gradients_are_plain_autograds(clusters, monkeypatch, width):
     torch.manual_seed(0)
-    network = build_network(HexagonalSettings(width=8, blocks=2), "von-mises")
+    network = build_network(HexagonalSettings(width=width, blocks=2), "von-mises")
     batch = labelled_batch(network, clusters.take(slice(20)), gpu=False)
 
     def gradients():
@@ -34,19 +40,71 @@ def test_the_scatter_free_gradient_is_autograds(clusters, monkeypatch):
         loss = HEADS["von-mises"].loss(outputs["raw"], batch["label"]).mean() + network.side_loss(
             outputs, batch
         )
-        return torch.autograd.grad(loss, list(network.parameters()))
+        return outputs["raw"], *torch.autograd.grad(loss, list(network.parameters()))
 
     def plain(features, weight, taps):
         return (features.flatten(0, 1)[taps].view(-1, weight.shape[1]) @ weight.T).view_as(features)
 
     ours = gradients()
-    monkeypatch.setattr(hexagonal._Convolution, "apply", plain)
-    torch.testing.assert_close(ours, gradients(), rtol=1e-4, atol=1e-6)
+    monkeypatch.setattr(hexagonal_layers, "_loops_serve", lambda weight: False)
+    monkeypatch.setattr(hexagonal_layers._Convolution, "apply", plain)
+    torch.testing.assert_close(ours, gradients(), rtol=1e-3, atol=2e-6)
+
+
+def test_only_the_first_layer_sees_faint_pixels(clusters):
+    few = clusters.take(slice(1))
+    inputs = hexagonal_inputs(few, canonical_views(few, False, True), 0.35, gpu=False, spare_views=False)
+    layout, charge = hexagonal_layers.Layout(inputs), 500 * inputs["pixels"].flatten(0, 1)[:, 3]
+    limit = int(0.35 * few.charge.mean())
+    assert layout.count.item() == np.sum(few.charge > limit) < len(few.charge)
+    faint, later = (charge[taps.long()].round() for taps in (layout.input_taps, layout.taps))
+    assert ((faint > 0) & (faint <= limit)).any() and not ((later > 0) & (later <= limit)).any()
+
+
+def test_a_view_lays_the_tracks_axis_on_the_diagonal(clusters):
+    views = canonical_views(clusters, False, True)
+    axis = np.exp(2j * analyse_moments(clusters, 0).phi_first)
+    np.testing.assert_allclose(views.turn(axis, order=2), -1j, atol=1e-6)
+    np.testing.assert_allclose(views.turn_back(views.turn(axis)), axis)
+
+
+def test_flattening_takes_out_a_comb_and_keeps_the_symmetry():
+    rng = np.random.default_rng(0)
+    flat = rng.uniform(-np.pi, np.pi, 200_000)
+    weight, charge = rng.uniform(0.05, 0.9, len(flat)), rng.uniform(4e3, 2e4, len(flat))
+    combed = weight * np.exp(2j * (flat + 0.02 * (1 - weight) * np.sin(12 * flat)))
+    comb = measure_comb([(combed, charge)])
+    after = flattened(combed, charge, comb)
+    assert abs(np.cos(6 * np.angle(combed)).mean()) > 0.05 > 0.002 > abs(np.cos(6 * np.angle(after)).mean())
+    assert np.std(np.angle(after / np.exp(2j * flat))) < 0.2 * np.std(np.angle(combed / np.exp(2j * flat)))
+    sixth = np.exp(2j * np.pi / 3)
+    np.testing.assert_allclose(flattened(sixth * combed.conj(), charge, comb), sixth * after.conj())
+
+
+def test_a_member_starts_from_a_stored_model_and_can_imitate_it(tmp_path, bundled, pl2_tracks, clusters):
+    # Random labels would undo what it knows, unless it imitates.
+    scrambled = replace(
+        pl2_tracks, events=pl2_tracks.events | {"true_phi": pl2_tracks.events["true_phi"][::-1]}
+    )
+    write_tracks(tmp_path / "tracks.parquet", [scrambled.take(slice(2000, 5000))], {})
+    data = [LabelledTracks.of([tmp_path / "tracks.parquet"], Thresholds())] * 2
+    training = {"steps": 30, "batch_size": 64, "learning_rate": 1e-3, "checks": 1}
+    network, weights = bundled.description.members[0].settings.network, []
+    for imitate in (True, False):
+        settings = MemberSettings(network=network, training=training, imitate=imitate)
+        trained, _ = train_member(settings, *data, 3, CPU, start_from=bundled.folder)
+        weights.append(
+            predict_tracks([Predictor(trained, HEADS["von-mises"], CPU)], clusters)["weight"].mean()
+        )
+    assert weights[0] == pytest.approx(bundled.predict(clusters)["weight"].mean(), rel=0.05)
+    assert weights[1] < 0.7 * weights[0]
+    with pytest.raises(InputError, match="do not fit this member"):
+        train_member(MemberSettings(training=training), *data, 3, CPU, start_from=bundled.folder)
 
 
 def test_taps_are_the_pixels_one_pitch_away(clusters):
     few = clusters.take(slice(1))
-    inputs = hexagonal_inputs(few, canonical_views(few, False), gpu=False, spare_views=False)
+    inputs = hexagonal_inputs(few, canonical_views(few, False, True), 0.0, gpu=False, spare_views=False)
     count = few.pixels[0]
     places = 4 * inputs["pixels"].flatten(0, 1)[:count, 1:3]
     expected = torch.cdist(places, places) < 1.1

@@ -15,6 +15,7 @@ COMMANDS = {
     "status": "Show the progress of a running workflow.",
     "simulate": "Simulate photoelectron tracks.",
     "reconstruct": "Turn tracks into angles, weights and energies.",
+    "adapt": "Make a model for your own detector.",
     "show": "Draw chosen tracks.",
     "polarization": "Measure a source's polarization.",
     "fit": "Fit a density to a table.",

@@ -1,9 +1,9 @@
 """From tracks to events, chunk by chunk: the moment analysis and, with a model, the network's answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from tqdm import tqdm
@@ -68,7 +68,9 @@ def event_columns(tracks: Tracks, model: TrackModel | None, thresholds: Threshol
         for name, values in answers.items():
             columns[name] = np.zeros(len(tracks), np.float32)
             columns[name][good] = np.where(answered, values, 0)
-    return columns | {name: values for name, values in known.items() if name.startswith("true_")}
+    return columns | {
+        name: values for name, values in known.items() if name.startswith(("true_", "mission_"))
+    }
 
 
 def write_events(
@@ -80,10 +82,13 @@ def write_events(
     form: Format = EVENTS,
     finish: Callable[[Columns], Columns] = dict,
     rows: np.ndarray | None = None,
+    correct: Callable[[Tracks], Tracks] = lambda tracks: tracks,
+    stamp: Mapping[str, Any] = {},
 ) -> Written:
     """Reconstruct the shards of one data set, end to end. `finish` turns a chunk into what is stored.
 
-    `rows`, in rising order, selects events of a single file.
+    `rows`, in rising order, selects events of a single file. `correct` changes their charges first, and
+    `stamp` is added to the metadata.
     """
     refuse_overwrite(output, paths)
     infos = [track_info(path) for path in paths]
@@ -93,6 +98,7 @@ def write_events(
         "sources": [path.name for path in paths],
         "model": model.hash if model else None,
         "thresholds": thresholds.model_dump(),
+        **stamp,
     }
     chunks = (chunk for path in paths for chunk in track_chunks(path, rows=rows))
     total = sum(info.events for info in infos) if rows is None else len(rows)
@@ -102,7 +108,7 @@ def write_events(
         tqdm(total=total, unit=" tracks", unit_scale=True, delay=3, mininterval=1) as progress,
     ):
         for columns in ordered_map(
-            lambda decode: event_columns(decode(), model, thresholds), chunks, threads
+            lambda decode: event_columns(correct(decode()), model, thresholds), chunks, threads
         ):
             count = len(columns["flag"])
             numbers = np.arange(events, events + count)

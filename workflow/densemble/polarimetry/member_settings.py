@@ -18,6 +18,10 @@ class HexagonalSettings(Settings):
     blocks: Annotated[int, Field(ge=1, le=64)] = 3
     context: Annotated[int, Field(ge=4, le=2048)] = 64
     """The width of the layers that see the whole track."""
+    frame: Literal["axis", "lattice"] = "axis"
+    """What angles are predicted relative to. The lattice's frame leaves a comb in their histogram."""
+    faint_share: Annotated[float, Field(ge=0, lt=1)] = 0.35
+    """Pixels up to this share of a track's mean pixel charge are seen by the first layer alone, for speed."""
 
 
 class SquareSettings(Settings):
@@ -36,3 +40,10 @@ class MemberSettings(Settings):
     network: NetworkSettings = HexagonalSettings()
     loss: Loss = "von-mises"
     training: TrainingSettings
+    charge_scale: Annotated[float, Field(ge=0.02, le=50)] = 1.0
+    """Charges are multiplied by this before the network, which expects about 3,000 ADC counts a keV."""
+    imitate: bool = False
+    """Learn the answers of the model that it starts from, not the truth (distillation).
+
+    They scatter far less, so a cheaper network gets close to that model with few tracks.
+    """

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,13 @@ from densemble.ensemble.supervision import Supervision
 from densemble.ensemble.training import Learner, Trained, train
 from densemble.errors import InputError
 from densemble.parallel import ordered_map
-from densemble.polarimetry.member_settings import MemberSettings
+from densemble.polarimetry.member_settings import HexagonalSettings, MemberSettings
+from densemble.polarimetry.model import load_model
 from densemble.polarimetry.networks.catalogue import HEADS, build_network
+from densemble.polarimetry.networks.flattening import measure_comb
 from densemble.polarimetry.networks.interface import ADC_PER_KEV, LENGTH_UNIT, TrackNetwork
-from densemble.polarimetry.networks.views import ON_DOUBLED, ON_VECTORS, charge_centres
+from densemble.polarimetry.networks.views import charge_centres
+from densemble.polarimetry.prediction import Predictor
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.statistics.seeds import named_seed
 from densemble.tracks.batch import TRUTH, Tracks, concatenate
@@ -24,6 +28,8 @@ from densemble.tracks.clusters import main_clusters
 from densemble.tracks.gas_cell import in_gas
 from densemble.tracks.lattice import PITCH
 from densemble.tracks.parquet import block_sizes, read_block
+
+_MOST_COMB_TRACKS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -61,16 +67,18 @@ class LabelledTracks:
         return replace(clusters, events=truth).take(usable)
 
 
-def labelled_batch(network: TrackNetwork, clusters: Tracks, gpu: bool) -> Batch:
+def labelled_batch(network: TrackNetwork, clusters: Tracks, gpu: bool, charge_scale: float = 1.0) -> Batch:
     """The network's inputs, with the truth turned into each view."""
-    inputs = network.inputs(clusters, training=True, gpu=gpu)
+    inputs = network.inputs(clusters.scaled(charge_scale), training=True, gpu=gpu)
     views, truth, phi = inputs.views, clusters.events, clusters.events["true_phi"]
     charge, centre = charge_centres(clusters)
-    impact = (np.stack([truth["true_x"], truth["true_y"]], axis=1) - centre) / (LENGTH_UNIT * PITCH)
-    labels = {
-        "label": views.turn(ON_DOUBLED, np.stack([np.cos(2 * phi), np.sin(2 * phi)], axis=1)),
-        "direction": views.turn(ON_VECTORS, np.stack([np.cos(phi), np.sin(phi)], axis=1)),
-        "impact": views.turn(ON_VECTORS, impact),
+    impact = (truth["true_x"] + 1j * truth["true_y"] - centre @ [1, 1j]) / (LENGTH_UNIT * PITCH)
+    vectors = {
+        "label": views.turn(np.exp(2j * phi), order=2),
+        "direction": views.turn(np.exp(1j * phi)),
+        "impact": views.turn(impact),
+    }
+    labels = {name: np.stack([vector.real, vector.imag], axis=1) for name, vector in vectors.items()} | {
         "log_energy": np.log(truth["true_energy"] * ADC_PER_KEV / charge),
         "gas": in_gas(truth["true_z"]),
     }
@@ -87,16 +95,28 @@ def train_member(
     device: torch.device,
     threads: int = 1,
     supervision: Supervision | None = None,
+    start_from: Path | None = None,
 ) -> tuple[TrackNetwork, Trained]:
-    """On a GPU the threads prepare batches; on a CPU they do the arithmetic."""
+    """`start_from` is a stored model, whose first member gives the initial weights.
+
+    On a GPU the threads prepare batches; on a CPU they do the arithmetic.
+    """
     gpu = device.type == "cuda"
     loaders = threads if gpu else 1
     torch.manual_seed(named_seed(seed, "weights"))
     network = build_network(settings.network, settings.loss)
-    network.adapt(training.load([0]).take(slice(4096)))
+    if start_from:
+        first = _copy_weights(start_from, network)
+        if settings.imitate and getattr(first.network, "along_axis", 0) != getattr(network, "along_axis", 0):
+            raise InputError(f"{start_from}: a member that imitates it must have the same network.frame")
+    elif settings.imitate:
+        raise InputError("a member can only imitate the model that it starts from; give start_from")
+    else:
+        network.adapt(training.load([0]).take(slice(4096)).scaled(settings.charge_scale))
 
     def make_batch(clusters: Tracks, chosen: np.ndarray) -> Batch:
-        return labelled_batch(network, clusters.take(chosen), gpu=gpu)
+        batch = labelled_batch(network, clusters := clusters.take(chosen), gpu, settings.charge_scale)
+        return batch | _answers_as_labels(first, clusters) if settings.imitate else batch
 
     def validation_batches() -> Iterator[Batch]:
         parts = (
@@ -112,6 +132,55 @@ def train_member(
     source = ShuffledBlocks(
         training.sizes, training.load, make_batch, named_seed(seed, "order"), threads=loaders
     )
-    learner = Learner(network, HEADS[settings.loss], network.side_loss, network.capture)
+    # An imitated impact point is no target for the attention.
+    side_loss = partial(TrackNetwork.side_loss, network) if settings.imitate else network.side_loss
+    learner = Learner(network, HEADS[settings.loss], side_loss, network.capture)
     with torch_threads(1 if gpu else threads):
-        return network, train(learner, source, validation_batches, settings.training, device, supervision)
+        trained = train(learner, source, validation_batches, settings.training, device, supervision)
+        # The paper's square network is left as its recipe has it.
+        if isinstance(settings.network, HexagonalSettings):
+            learn_comb(
+                Predictor(network, HEADS[settings.loss], device, settings.charge_scale),
+                training,
+                settings,
+                threads,
+            )
+    return network, trained
+
+
+def learn_comb(predictor: Predictor, tracks: LabelledTracks, settings: MemberSettings, threads: int) -> None:
+    """Give the network its comb, from at most the tracks that training saw."""
+
+    def answers(block: int) -> tuple[np.ndarray, np.ndarray]:
+        clusters = tracks.load([block])
+        if not len(clusters):
+            return np.zeros(0, complex), np.zeros(0)
+        return predictor(clusters)[:, :2] @ [1, 1j], predictor.charge_scale * charge_centres(clusters)[0]
+
+    seen = settings.training.total_steps(sum(tracks.sizes)) * settings.training.batch_size
+    blocks = np.searchsorted(np.cumsum(tracks.sizes), min(seen, _MOST_COMB_TRACKS))
+    comb = measure_comb(list(ordered_map(answers, range(len(tracks.blocks))[: blocks + 1], threads)))
+    predictor.network.comb.copy_(torch.from_numpy(comb))
+
+
+@torch.no_grad()
+def _answers_as_labels(teacher: Predictor, clusters: Tracks) -> Batch:
+    """Both networks have one frame, so their views are the same."""
+    inputs = teacher.network.inputs(clusters.scaled(teacher.charge_scale), training=True, gpu=False)
+    outputs = teacher.network(inputs.tensors)
+    direction, _, length = teacher.head.predict(outputs["raw"])
+    side = {name: outputs[name] for name in ("direction", "impact", "log_energy")}
+    return side | {"label": direction * length[:, None], "gas": outputs["gas"].sigmoid()}
+
+
+def _copy_weights(model: Path, network: TrackNetwork) -> Predictor:
+    stored = load_model(model, "cpu")
+    try:
+        network.load_state_dict(stored.members[0].network.state_dict() | {"comb": network.comb})
+    except RuntimeError:
+        settings = stored.description.members[0].settings
+        raise InputError(
+            f"{model}: its weights do not fit this member; to start from them, use its loss "
+            f"({settings.loss}) and its network ({settings.network})"
+        ) from None
+    return stored.members[0]

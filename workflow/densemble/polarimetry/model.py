@@ -37,5 +37,8 @@ def load_model(folder: Path | str | None = None, device: DeviceName = "auto") ->
     load_weights(networks, stored.folder)
     chosen = choose_device(device)
     pairs = zip(networks, settings, strict=True)
-    members = [Predictor(network.to(chosen).eval(), HEADS[member.loss], chosen) for network, member in pairs]
+    members = [
+        Predictor(network.to(chosen).eval(), HEADS[member.loss], chosen, member.charge_scale)
+        for network, member in pairs
+    ]
     return Model(stored.folder, stored.description, stored.hash, members)

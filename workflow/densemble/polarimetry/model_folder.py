@@ -16,7 +16,7 @@ from densemble.polarimetry.thresholds import Thresholds
 from densemble.settings import Settings
 from densemble.storage.formats import Format
 
-FEATURE_VERSION = 1
+FEATURE_VERSION = 2
 """Raise this when a change to the networks or their inputs would make stored weights answer differently."""
 MODEL = Format("models", 1)
 BUNDLED = Path(__file__).with_name("bundled")
@@ -68,11 +68,22 @@ def _read_description(folder: Path) -> Description:
     if not path.is_file():
         raise InputError(f"{folder}: not a model, for it has no {DESCRIPTION_FILE}; name a folder that has")
     description = Description.parse(MODEL.read(path).get("description"), str(path))
+    if description.feature_version == 1:
+        return _of_first_version(description)
     if description.feature_version != FEATURE_VERSION:
         raise InputError(
             f"{path}: its networks take inputs that this densemble does not make; upgrade to use it"
         )
     return description
+
+
+def _of_first_version(description: Description) -> Description:
+    """Its hexagonal networks lack two settings, whose defaults would change their answers."""
+    values = description.model_dump()
+    for member in values["members"]:
+        if "frame" in member["settings"]["network"]:
+            member["settings"]["network"] |= {"frame": "lattice", "faint_share": 0}
+    return Description(**values)
 
 
 def _hash(description: Description, weights: bytes) -> str:
@@ -84,4 +95,7 @@ def _hash(description: Description, weights: bytes) -> str:
         description.thresholds.moments,
         losses,
     ]
+    if description.feature_version > 1:
+        inputs: Any = {"charge_scale": True, "network": {"frame", "faint_share"}}
+        recipe.append([member.settings.model_dump(include=inputs) for member in description.members])
     return hashlib.sha256(json.dumps(recipe).encode() + weights).hexdigest()[:16]

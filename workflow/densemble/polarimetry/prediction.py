@@ -12,8 +12,9 @@ import torch
 from densemble.ensemble.combine import combine_angles
 from densemble.ensemble.devices import Batch, device_function, mixed_precision, staged, torch_threads
 from densemble.ensemble.heads import DirectionHead
+from densemble.polarimetry.networks.flattening import flattened
 from densemble.polarimetry.networks.interface import ADC_PER_KEV, LENGTH_UNIT, TrackNetwork
-from densemble.polarimetry.networks.views import ON_DOUBLED, ON_VECTORS, charge_centres
+from densemble.polarimetry.networks.views import charge_centres
 from densemble.tracks.batch import Tracks
 from densemble.tracks.lattice import PITCH
 
@@ -26,17 +27,25 @@ _GPU_TURN = threading.Lock()
 class Predictor:
     """One member on one device."""
 
-    def __init__(self, network: TrackNetwork, head: DirectionHead, device: torch.device) -> None:
-        self.network, self.head, self.device = network, head, device
+    def __init__(
+        self, network: TrackNetwork, head: DirectionHead, device: torch.device, charge_scale: float = 1.0
+    ) -> None:
+        self.network, self.head, self.device, self.charge_scale = network, head, device, charge_scale
+        self._comb = network.comb.numpy(force=True).copy()
         self.run = device_function(self._answer, device, network.capture)
 
     def __call__(self, clusters: Tracks) -> np.ndarray:
         """A row a track: posterior vector (2), σ², impact offset (2), log energy factor, p_gas."""
         gpu = self.device.type == "cuda"
         ends = [0, *self.network.batch_ends(clusters.pixels, gpu), len(clusters)]
-        return np.concatenate(
-            [self._batch(clusters.take(slice(*span)), gpu) for span in itertools.pairwise(ends)]
+        scaled = clusters.scaled(self.charge_scale)
+        answers = np.concatenate(
+            [self._batch(scaled.take(slice(*span)), gpu) for span in itertools.pairwise(ends)]
         )
+        vectors = flattened(answers[:, 0] + 1j * answers[:, 1], charge_centres(scaled)[0], self._comb)
+        answers[:, 0], answers[:, 1] = vectors.real, vectors.imag
+        answers[:, 5] += math.log(self.charge_scale)
+        return answers
 
     def _batch(self, clusters: Tracks, gpu: bool) -> np.ndarray:
         inputs = self.network.inputs(clusters, training=False, gpu=gpu)
@@ -49,8 +58,9 @@ class Predictor:
         if copied:
             copied.synchronize()
         answers = result.numpy()[: len(views)]
-        answers[:, 0:2] = views.turn_back(ON_DOUBLED, answers[:, 0:2])
-        answers[:, 3:5] = views.turn_back(ON_VECTORS, answers[:, 3:5])
+        for x, y, order in ((0, 1, 2), (3, 4, 1)):
+            turned = views.turn_back(answers[:, x] + 1j * answers[:, y], order)
+            answers[:, x], answers[:, y] = turned.real, turned.imag
         return views.mean(answers)
 
     def _answer(self, batch: Batch) -> torch.Tensor:

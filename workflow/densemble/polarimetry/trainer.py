@@ -4,7 +4,7 @@ from densemble.digest import code_digest
 from densemble.ensemble.assignment import Assignment, FinishedMember
 from densemble.polarimetry.member_settings import MemberSettings
 from densemble.polarimetry.member_training import LabelledTracks, train_member
-from densemble.polarimetry.model_folder import Description, Member, write_model
+from densemble.polarimetry.model_folder import Description, Member, open_model_folder, write_model
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_seed
@@ -22,12 +22,20 @@ def train(task: Assignment) -> FinishedMember:
     validation = LabelledTracks.of(task.validation, recipe.thresholds)
     seed = named_seed(task.seed, "member", task.name)
     network, trained = train_member(
-        recipe.member, training, validation, seed, task.device, task.threads, task.supervision
+        recipe.member,
+        training,
+        validation,
+        seed,
+        task.device,
+        task.threads,
+        task.supervision,
+        task.start_from,
     )
     provenance = {
         "code": code_digest(__name__),
         "training_tracks": sum(training.sizes),
         "simulation": read_stamp(task.training[0]).get("simulation"),
+        "started_from": task.start_from and open_model_folder(task.start_from).hash,
     }
     member = Member(
         name=task.name,

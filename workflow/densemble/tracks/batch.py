@@ -1,7 +1,7 @@
 """Tracks in memory: the lit pixels of many events, end to end."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,6 +31,15 @@ class Tracks:
     @property
     def pixels(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    def scaled(self, factor: float | np.ndarray) -> "Tracks":
+        """With the charges multiplied by one factor, or by one for each pixel. No pixel goes dark."""
+        if np.ndim(factor) == 0 and factor == 1:
+            return self
+        charge = self.charge * np.asarray(factor, np.float32)
+        return replace(
+            self, charge=np.rint(charge, out=charge).clip(1, 2**15 - 1, out=charge).astype(np.int16)
+        )
 
     def take(self, chosen: np.ndarray | slice) -> "Tracks":
         """The events at the given indices, mask or slice. A plain slice shares this batch's memory."""

@@ -1,4 +1,4 @@
-"""Calibrate a model on simulated tracks, in the nominal detector and with gain and pressure varied."""
+"""Calibrate a model on simulated tracks, in the nominal detector and in varied ones."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,10 +8,17 @@ import numpy as np
 from tqdm import tqdm
 
 from densemble.parallel import ordered_map
+from densemble.polarimetry.calibration.detectors import (
+    atlas_axes,
+    lowest_gains_threshold,
+    state_values,
+    varied_detectors,
+)
 from densemble.polarimetry.calibration.domain import Domain
 from densemble.polarimetry.calibration.response import EnergyScale, Response
 from densemble.polarimetry.calibration.settings import CalibrationSettings
 from densemble.polarimetry.calibration.stored import NOMINAL, Calibration, Part
+from densemble.polarimetry.detector.build_atlas import build_atlas
 from densemble.polarimetry.event_stream import TrackModel, event_columns
 from densemble.statistics.seeds import named_seed
 from densemble.storage.columns import join, take
@@ -22,7 +29,8 @@ from densemble.tracks.simulation.settings import Asymmetry, Detector, Source, Sp
 from densemble.tracks.simulation.simulate import simulate
 
 # This many tracks of each detector are held in memory, to find the domain before any are summed.
-_PILOT_EVENTS = 300_000
+_PILOT_EVENTS = 150_000
+_FEWEST_SHAPE_EVENTS = 20_000
 _NOMINAL_STEP, _VARIED_STEP = 0.1, 0.2
 
 
@@ -53,14 +61,16 @@ def calibrate_model(
     seed: int,
     threads: int | None = None,
 ) -> Calibration:
-    """A training detector's spread and asymmetry are left out, and conversions in its walls put in."""
-    nominal = detector.model_copy(update={"spread": Spread(), "asymmetry": Asymmetry(), "gas_only": False})
-    detectors = {NOMINAL: nominal}
-    for sign, mark in ((1, "+"), (-1, "-")):
-        gain, pressure = nominal.gain * (1 + sign * settings.gain_change), nominal.pressure
-        detectors[f"gain{mark}"] = nominal.model_copy(update={"gain": gain})
-        pressure += sign * settings.pressure_change
-        detectors[f"pressure{mark}"] = nominal.model_copy(update={"pressure": pressure})
+    """A training detector's spread, asymmetry and trends of gain are left out, and its walls put in."""
+    plain = {
+        "spread": Spread(),
+        "asymmetry": Asymmetry(),
+        "gas_only": False,
+        "chip_gain_spread": 0.0,
+        "charging": 0.0,
+    }
+    nominal, threshold = detector.model_copy(update=plain), model.thresholds.cluster
+    detectors = varied_detectors(nominal, threshold, settings)
     counts = {name: settings.events if name == NOMINAL else settings.varied_events for name in detectors}
     # Equal numbers in each octave give a line of any energy about the same precision.
     source = Source(power_law=1, band=(settings.lowest_energy, settings.highest_energy))
@@ -93,14 +103,25 @@ def calibrate_model(
         "charge_to_energy": tabulate.charge_to_energy.tolist(),
         "settings": settings.model_dump(mode="json"),
         "detector": nominal.model_dump(mode="json"),
+        "states": {name: state_values(varied, nominal, threshold) for name, varied in detectors.items()},
     }
-    return Calibration(tabulate.domain, parts, provenance)
+    atlas = build_atlas(
+        nominal,
+        atlas_axes(nominal, settings),
+        source.band,
+        lowest_gains_threshold(nominal, threshold, settings),
+        settings.shape_events or max(settings.events // 2, _FEWEST_SHAPE_EVENTS),
+        named_seed(seed, "calibration", "shapes"),
+        threads,
+    )
+    return Calibration(tabulate.domain, parts, provenance, atlas)
 
 
 def _tabulator(pilots: dict[str, Columns]) -> _Tabulator:
     good = {name: take(events, events["flag"] == 0) for name, events in pilots.items()}
     gas = {name: take(events, in_gas(events["true_z"])) for name, events in good.items()}
-    typical = gas.pop(NOMINAL)
+    typical = gas[NOMINAL]
+    gas = {name: events for name, events in gas.items() if name.startswith(("gain", "pressure"))}
     # Charge against energy, not the reverse: noise in the charge would flatten the slope.
     energy = typical["true_energy"].astype(float)
     slope, offset = np.polyfit(energy, typical["pha"], 1, w=energy**-1)

@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from densemble.statistics.spectra import richardson_lucy
+
 # The network's own estimate of energy, or one proportional to charge, as the mission's PI is.
 EnergyScale = Literal["network", "charge"]
 HIGHEST_MEASURED = 15.0
 SUMS = ("count", "weight", "weight_squared", "modulation", "modulation_squared", "scatter", "outside_gas")
-_SPECTRUM_STEPS = 200
 
 
 def seems_outside_gas(events: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -72,15 +73,6 @@ class Response:
         """A weight for each row that makes the simulation reproduce these measured energies.
 
         An event counts `factor` times, which is negative for background. Give the events before any cut on
-        energy. The iteration is Richardson and Lucy's, which climbs the Poisson likelihood.
+        energy.
         """
-        observed = np.maximum(self.histogram(energy, factor), 0)
-        usable = np.maximum(self.count.sum(axis=1), 1)
-        weights = np.ones(len(usable))
-        for _ in range(_SPECTRUM_STEPS):
-            expected = weights @ self.count
-            ratio = np.divide(observed, expected, out=np.zeros(len(observed)), where=expected > 1e-100)
-            weights *= self.count @ ratio / usable
-            # Rows that die away would otherwise pass through the slow subnormal numbers.
-            weights[weights < 1e-30] = 0
-        return weights
+        return richardson_lucy(self.count, np.maximum(self.histogram(energy, factor), 0))

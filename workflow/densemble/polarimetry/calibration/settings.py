@@ -12,15 +12,29 @@ class CalibrationSettings(Settings):
         default=4_000_000, ge=2_000, description="Unpolarized tracks in the nominal detector."
     )
     varied_events: int = Field(
-        default=500_000, ge=1_000, description="Tracks in each of four varied detectors."
+        default=500_000, ge=1_000, description="Tracks in each of nine varied detectors."
     )
     lowest_energy: float = Field(default=1.0, ge=1.0, description="keV.")
     highest_energy: float = Field(default=12.0, le=15.0, description="keV.")
     gain_change: float = Field(
-        default=0.15, gt=0, lt=0.5, description="Relative change of gain, up and down."
+        default=0.15,
+        gt=0,
+        lt=0.5,
+        description="Relative change of the gain that rescaling leaves, up and down.",
     )
     pressure_change: float = Field(
-        default=50.0, gt=0, le=200, description="Change of pressure in mbar, up and down."
+        default=95.0, gt=0, le=200, description="Change of pressure in mbar, up and down."
+    )
+    gain_range: float = Field(
+        default=2.25,
+        gt=1,
+        le=4,
+        description="Files whose gain is lower by up to this factor can be rescaled.",
+    )
+    shape_events: int | None = Field(
+        default=None,
+        ge=20_000,
+        description="Tracks for measuring a file's detector; null is half of `events`.",
     )
 
     @model_validator(mode="after")

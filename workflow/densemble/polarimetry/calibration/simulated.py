@@ -1,68 +1,111 @@
 """The modulation that a source's spectrum gives in the simulated detector."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from densemble.polarimetry.calibration.curves import Curve, Modulation
 from densemble.polarimetry.calibration.response import Response
+from densemble.polarimetry.calibration.state import DetectorState
 from densemble.polarimetry.calibration.stored import NOMINAL
 
 # The relative difference allowed between this simulator and the truth; see docs/polarization.md.
 SIMULATOR_MISMATCH = 0.03
 # A scale measured no better than this, in the far tails of a spectrum, leans on the mean scale.
 _VAGUE_SCALE = 0.5
-# The share of the simulated change of gain that PI may still be wrong by.
-_GAIN_LEFT = 0.2
+_ROW_DEGREE = 3  # of a smooth ratio between two detectors, in the logarithm of true energy
+
+Values = Mapping[str, float]
 
 
-def simulated_modulation(
-    responses: Mapping[str, Response], energy: np.ndarray, factor: np.ndarray, strain: float = 0.0
-) -> Modulation:
-    """Reweight each simulated detector to these measured energies, taken before any cut on energy.
+@dataclass(frozen=True)
+class SimulatedDetectors:
+    """The response and the values of each detector that was simulated, and what lies between them.
 
-    `strain` is how far the tracks are towards the edge of the domain. Beyond halfway they differ by more than
-    the varied detectors do, and the alternatives move away in proportion.
+    `follow_charge` is for energies that are corrected for gain, as PI is, where the responses' are not.
     """
-    scales = {name: _scale(response, energy, factor) for name, response in responses.items()}
-    scale, variances = scales.pop(NOMINAL)
-    alternatives = {"simulator": Curve(scale.nodes, scale.values * (1 + SIMULATOR_MISMATCH))}
-    for name, (varied, _) in scales.items():
-        shift = varied(scale.nodes) - scale.values
-        alternatives[name] = Curve(scale.nodes, scale.values + max(1.0, 2 * strain) * shift)
-    return Modulation(scale, variances, alternatives)
+
+    responses: Mapping[str, Response]
+    states: Mapping[str, Values] = field(default_factory=lambda: {NOMINAL: {}})
+    follow_charge: bool = False
+
+    def modulation(self, state: DetectorState | None, energy: np.ndarray, factor: np.ndarray) -> Modulation:
+        """Reweight each detector to these measured energies, taken before any cut on energy."""
+        nominal, variance = _scale(self.responses[NOMINAL], energy, factor)
+        nodes, scales, variances = nominal.nodes, [nominal.values], [variance]
+        for name in self._varied:
+            response, stretch = self.responses[name], self.charge_ratios[name] if self.follow_charge else 1
+            varied, variance = _scale(response, energy * stretch, factor)
+            scales.append(varied(nodes * stretch))
+            # The varied table's cells are wider, so each of its errors is shared by several nodes.
+            shared = response.step / self.responses[NOMINAL].step / stretch
+            variances.append(shared * np.interp(nodes * stretch, varied.nodes, variance))
+        shares = self._shares(state.values if state else self.states[NOMINAL])
+        scale = shares @ scales
+        alternatives = {"simulator": Curve(nodes, scale * (1 + SIMULATOR_MISMATCH))}
+        for name, values in (state.alternatives() if state else {}).items():
+            alternatives[name.replace("_", " ")] = Curve(nodes, self._shares(values) @ scales)
+        return Modulation(Curve(nodes, scale), shares**2 @ variances, alternatives)
+
+    def response(self, state: DetectorState) -> Response:
+        """The nominal response, with the weights and the modulation of each true energy at this state."""
+        nominal, shares, changed = self.responses[NOMINAL], self._shares(state.values), {}
+        for name in ("weight", "weight_squared", "modulation"):
+            ratios = [_row_ratio(self.responses[varied], nominal, name) for varied in self._varied]
+            ratio = shares @ [np.ones(len(nominal.generated)), *ratios]
+            changed[name] = getattr(nominal, name) * ratio.clip(0.2, 5)[:, None]
+        return replace(nominal, **changed)
+
+    def gain_from_charges(self, ratio: float, state: DetectorState) -> float:
+        """The gain at which charges are `ratio` times the nominal ones, given the state's other values."""
+        ratios = [self.charge_ratios[name] for name in (NOMINAL, *self._varied)]
+        gains = np.linspace(0.3, 3, 55)
+        return float(
+            np.interp(ratio, [self._shares(state.values | {"gain": at}) @ ratios for at in gains], gains)
+        )
+
+    @cached_property
+    def charge_ratios(self) -> dict[str, float]:
+        nominal = _charge_per_energy(self.responses[NOMINAL])
+        return {name: _charge_per_energy(response) / nominal for name, response in self.responses.items()}
+
+    @property
+    def _varied(self) -> list[str]:
+        return [name for name in self.states if name != NOMINAL]
+
+    def _shares(self, values: Values) -> np.ndarray:
+        """Of the nominal and each varied detector: a parabola or a line along each way of varying it."""
+        shares = dict.fromkeys(self._varied, 0.0)
+        for cause in {name[:-1] for name in self._varied}:
+            names = [name for name in self._varied if name[:-1] == cause]
+            origin = _coordinate(self.states[NOMINAL], cause)
+            places = np.array([_coordinate(self.states[name], cause) for name in names]) - origin
+            powers = np.arange(1, len(names) + 1)
+            found = np.linalg.lstsq(
+                places ** powers[:, None], (_coordinate(values, cause) - origin) ** powers
+            )[0]
+            shares |= dict(zip(names, found, strict=True))
+        return np.array([1 - sum(shares.values()), *shares.values()])
 
 
-def modulation_at_gain(
-    responses: Mapping[str, Response],
-    energy: np.ndarray,
-    factor: np.ndarray,
-    gain: float,
-    strain: float = 0.0,
-) -> Modulation:
-    """The same for energies that are corrected for gain, as PI is, where the pixels' charges were not.
+def _coordinate(values: Values, cause: str) -> float:
+    if cause == "noise":  # what a low gain explains belongs to the threshold
+        return values["noise"] / (values["threshold"] + 0.5)
+    return values[cause] ** 2 if cause == "pixel_gain_spread" else values[cause]
 
-    `responses` are on the charge's scale, and `gain` is relative to the nominal one. It is known, so the
-    scale follows a parabola through the three simulated gains.
-    """
-    nominal = simulated_modulation(responses, energy, factor, strain)
-    nodes = nominal.scale.nodes
-    gains, values, variances = [1.0], [nominal.scale.values], [nominal.variances]
-    for name in ("gain-", "gain+"):
-        gains.append(_charge_per_energy(responses[name]) / _charge_per_energy(responses[NOMINAL]))
-        varied, variance = _scale(responses[name], energy * gains[-1], factor)
-        values.append(varied(nodes * gains[-1]))
-        # The varied table's cells are wider, so each of its errors is shared by several nodes.
-        shared = responses[name].step / responses[NOMINAL].step / gains[-1]
-        variances.append(shared * np.interp(nodes * gains[-1], varied.nodes, variance))
-    shares = np.linalg.solve(np.vander(gains).T, np.vander([gain], 3)[0])
-    scale, side = shares @ values, 1 + (gain > 1)
-    straight = values[0] + (gain - 1) / (gains[side] - 1) * (values[side] - values[0])
-    alternatives = {"interpolation": Curve(nodes, (scale + straight) / 2)}
-    for cause, curve in nominal.alternatives.items():
-        left = _GAIN_LEFT if cause.startswith("gain") else 1
-        alternatives[cause] = Curve(nodes, scale + left * (curve.values - values[0]))
-    return Modulation(Curve(nodes, scale), shares**2 @ variances, alternatives)
+
+def _row_ratio(varied: Response, nominal: Response, name: str) -> np.ndarray:
+    """A sum's mean for a photon of each true energy, in one detector over the other, smoothed."""
+    used, usual = varied.generated > 0, nominal.generated > 0
+    means = getattr(nominal, name).sum(axis=1)[usual] / nominal.generated[usual]
+    expected = np.interp(varied.centres[used], nominal.centres[usual], means) * varied.generated[used]
+    logarithms = np.log(varied.centres[used])
+    design = np.vander(logarithms, _ROW_DEGREE + 1) * expected[:, None]
+    errors = np.sqrt(varied.weight_squared.sum(axis=1)[used] + 1)
+    terms = np.linalg.lstsq(design / errors[:, None], getattr(varied, name).sum(axis=1)[used] / errors)[0]
+    return np.polyval(terms, np.log(nominal.centres).clip(logarithms[0], logarithms[-1]))
 
 
 def _charge_per_energy(response: Response) -> float:

@@ -4,21 +4,25 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from densemble.errors import InputError
 from densemble.polarimetry.calibration.domain import Domain
 from densemble.polarimetry.calibration.response import HIGHEST_MEASURED, SUMS, EnergyScale, Response
+from densemble.polarimetry.detector.atlas import Atlas
 from densemble.storage.atomic import write_text
 from densemble.storage.formats import Format
 from densemble.storage.parquet import read_columns, read_stamp, table_writer
 
-DOMAIN = Format("domains", 1)
-RESPONSES = Format("responses", 1)
+DOMAIN = Format("domains", 2)
+RESPONSES = Format("responses", 2)
 DOMAIN_FILE, RESPONSE_FILE = "domain.json", "response.parquet"
 NOMINAL = "nominal"
+RELEASED = Path(__file__).with_name("released")
+"""The calibrations of models that were once bundled, by hash, for the events that they made."""
+Stored = TypeVar("Stored", Domain, Atlas)
 
 
 class Part(NamedTuple):
@@ -36,6 +40,21 @@ class Calibration:
     domain: Domain
     parts: dict[Part, Response]
     provenance: dict[str, Any]
+    atlas: Atlas | None = None
+    """For measuring a file's detector. Format 1 has none."""
+
+    @property
+    def states(self) -> dict[str, dict[str, float]]:
+        """The values of each simulated detector, named as in `DetectorState`."""
+        if "states" in self.provenance:
+            return self.provenance["states"]
+        # Format 1 varied two values alone. Its pressures are counted in steps, since nothing measures them.
+        change, names = self.provenance["settings"]["gain_change"], {part.detector for part in self.parts}
+        varied = {"gain+": 1 + change, "gain-": 1 - change, "pressure+": 1.0, "pressure-": -1.0}
+        nominal = {"gain": 1.0, "pressure": 0.0}
+        return {NOMINAL: nominal} | {
+            name: nominal | {name[:-1]: at} for name, at in varied.items() if name in names
+        }
 
     def energy_of_charge(self, pha: np.ndarray) -> np.ndarray:
         """The scale called "charge": keV at the nominal gain."""
@@ -48,8 +67,9 @@ class Calibration:
 
 
 def write_calibration(folder: Path, calibration: Calibration) -> None:
+    atlas = calibration.atlas and calibration.atlas.model_dump(mode="json")
     domain = DOMAIN.stamp(
-        {"model": calibration.provenance["model"], "domain": calibration.domain.model_dump()}
+        {"model": calibration.provenance["model"], "domain": calibration.domain.model_dump(), "atlas": atlas}
     )
     write_text(folder / DOMAIN_FILE, json.dumps(domain))
     parts = [
@@ -66,12 +86,20 @@ def write_calibration(folder: Path, calibration: Calibration) -> None:
 
 def read_domain(folder: Path, model_hash: str) -> Domain | None:
     """None if the model has not been calibrated."""
+    return _read_part(folder, model_hash, "domain", Domain)
+
+
+def read_atlas(folder: Path, model_hash: str) -> Atlas | None:
+    return _read_part(folder, model_hash, "atlas", Atlas)
+
+
+def _read_part(folder: Path, model_hash: str, name: str, kind: type[Stored]) -> Stored | None:
     path = folder / DOMAIN_FILE
     if not path.exists():
         return None
     stamp = DOMAIN.read(path)
     _check_model(stamp, model_hash, path)
-    return Domain.parse(stamp["domain"], str(path))
+    return kind.parse(stamp[name], str(path)) if stamp.get(name) else None
 
 
 def read_calibration(folder: Path, model_hash: str) -> Calibration:
@@ -90,7 +118,12 @@ def read_calibration(folder: Path, model_hash: str) -> Calibration:
         sums = (np.bincount(columns["cell"][rows], columns[name][rows], size**2) for name in SUMS)
         response = Response(part["step"], np.array(part["generated"]), *(s.reshape(size, size) for s in sums))
         parts[Part(*(part[name] for name in Part._fields))] = response
-    return Calibration(domain, parts, stamp)
+    return Calibration(domain, parts, stamp, read_atlas(folder, model_hash))
+
+
+def released_folder(model_hash: str) -> Path | None:
+    """Where the calibration of a model that was once bundled is kept, for `read_calibration`."""
+    return next((folder for folder in RELEASED.glob("*") if folder.name == model_hash), None)
 
 
 def _check_model(stamp: Mapping[str, Any], model_hash: str, path: Path) -> None:

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from densemble.ensemble.devices import Batch
+from densemble.polarimetry.networks.flattening import COMB_SHAPE
 from densemble.polarimetry.networks.views import Views
 from densemble.tracks.batch import Tracks
 
@@ -29,6 +31,16 @@ class TrackNetwork(nn.Module, ABC):
 
     capture = False
     """Whether a GPU may replay it as a captured graph."""
+    comb: Tensor
+    """What `flattened` takes out of the angles. It stays zero until it is measured, after training."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("comb", torch.zeros(COMB_SHAPE))
+        # Version 1 stored no comb, and so takes none out.
+        self.register_load_state_dict_pre_hook(
+            lambda network, state, prefix, *_: state.setdefault(f"{prefix}comb", network.comb)
+        )
 
     @abstractmethod
     def inputs(self, clusters: Tracks, training: bool, gpu: bool) -> Inputs:

@@ -1,5 +1,7 @@
 """A view is a track turned or mirrored by one of the lattice's symmetries, as a network sees it."""
 
+import cmath
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +18,7 @@ AXIAL = np.array(
 """The symmetries, on axial coordinates: numbered as in `tracks.lattice`."""
 BASIS = np.array([[1, 0.5], [0, np.sqrt(0.75)]])
 """From axial coordinates to x and y, in pixels."""
-ON_VECTORS = BASIS @ AXIAL @ np.linalg.inv(BASIS)
-ON_DOUBLED = ON_VECTORS[[0, 2, 4, 0, 2, 4, 6, 8, 10, 6, 8, 10]]
-"""The same symmetries, on (cos 2φ, sin 2φ)."""
+_SIXTH_TURNS = np.exp(1j * np.pi / 3 * np.arange(12))
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,24 @@ class Views:
 
     track: np.ndarray
     symmetry: np.ndarray
+    tilt: np.ndarray
+    """exp(iδ), where the view's frame is turned by δ from the lattice's."""
 
     def __len__(self) -> int:
         return len(self.track)
 
-    def turn(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """From a vector a track, in the detector's frame, to a vector a view."""
-        return _turned(matrices, self.symmetry, vectors[self.track])
+    def turn(self, vectors: np.ndarray, order: int = 1) -> np.ndarray:
+        """From x + iy for each track, in the detector's frame, to one for each view. Axes have order 2."""
+        vectors = vectors[self.track]
+        return np.where(self.symmetry >= 6, vectors.conj(), vectors) * self._rotation**order
 
-    def turn_back(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        return _turned(np.ascontiguousarray(matrices.mT), self.symmetry, vectors.astype(np.float64))
+    def turn_back(self, vectors: np.ndarray, order: int = 1) -> np.ndarray:
+        vectors = vectors * self._rotation.conj() ** order
+        return np.where(self.symmetry >= 6, vectors.conj(), vectors)
+
+    @property
+    def _rotation(self) -> np.ndarray:
+        return _SIXTH_TURNS[self.symmetry] * self.tilt.conj()
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """From a row a view to a row a track."""
@@ -46,28 +54,21 @@ class Views:
         return np.stack([np.bincount(self.track, column) / counts for column in values.T], axis=1)
 
 
-@compiled()
-def _turned(matrices: np.ndarray, symmetry: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    turned = np.empty((len(vectors), 2))
-    for view in range(len(vectors)):
-        for axis in range(2):
-            along = matrices[symmetry[view], axis]
-            turned[view, axis] = along[0] * vectors[view, 0] + along[1] * vectors[view, 1]
-    return turned
-
-
 def fixed_views(tracks: int, symmetries: tuple[int, ...]) -> Views:
-    return Views(np.repeat(np.arange(tracks), len(symmetries)), np.tile(symmetries, tracks))
+    track = np.repeat(np.arange(tracks), len(symmetries))
+    return Views(track, np.tile(symmetries, tracks), np.ones(len(track), complex))
 
 
-def canonical_views(clusters: Tracks, every_tie: bool) -> Views:
-    """Turn each track's axis into one 30° wedge, with its skew pointing one way.
+def canonical_views(clusters: Tracks, every_tie: bool, along_axis: bool) -> Views:
+    """Turn each track's axis into the 30° wedge about the diagonal x = −y, with its skew pointing one way.
 
     The choice is made on integer moments, so a track and its turned copy get the very same views. A symmetric
-    track has several, and only the mean over all of them is equivariant.
+    track has several, and only the mean over all of them is equivariant. `along_axis` then tilts the frame
+    until the axis lies on that diagonal.
     """
-    chosen = _canonical(clusters.offsets, clusters.column, clusters.row, clusters.charge)
-    return Views(*np.nonzero(chosen)) if every_tie else Views(np.arange(len(chosen)), chosen.argmax(axis=1))
+    chosen, tilts = _canonical(clusters.offsets, clusters.column, clusters.row, clusters.charge)
+    track, symmetry = np.nonzero(chosen) if every_tie else (np.arange(len(chosen)), chosen.argmax(axis=1))
+    return Views(track, symmetry, tilts[track] if along_axis else np.ones(len(track), complex))
 
 
 @compiled(inline="always")
@@ -78,8 +79,10 @@ def axial(column: int, row: int, symmetry: int) -> tuple[int, int]:
 
 
 @compiled()
-def _canonical(offsets: np.ndarray, column: np.ndarray, row: np.ndarray, charge: np.ndarray) -> np.ndarray:
-    chosen = np.zeros((len(offsets) - 1, 12), np.bool_)
+def _canonical(
+    offsets: np.ndarray, column: np.ndarray, row: np.ndarray, charge: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    chosen, tilts = np.zeros((len(offsets) - 1, 12), np.bool_), np.ones(len(offsets) - 1, np.complex128)
     for track in range(len(chosen)):
         origin_a, origin_b = axial(column[offsets[track]], row[offsets[track]], 0)
         n = sa = sb = saa = sab = sbb = saaa = saab = sabb = sbbb = 0
@@ -101,7 +104,11 @@ def _canonical(offsets: np.ndarray, column: np.ndarray, row: np.ndarray, charge:
             cubes = i * i * i * saaa + 3 * i * i * j * saab + 3 * i * j * j * sabb + j * j * j * sbbb
             skew = n * n * cubes - 3 * mean * first - mean * mean * mean
             chosen[track, symmetry] = first >= second >= third and skew >= 0
-    return chosen
+            if chosen[track, symmetry] and first > third:
+                # The cosine and sine of twice the axis's angle from the diagonal, times one factor.
+                doubled = math.sqrt(3) * (first - third) + 1j * (first + third - 2 * second)
+                tilts[track] = cmath.sqrt(doubled / abs(doubled))
+    return chosen, tilts
 
 
 def charge_centres(clusters: Tracks) -> tuple[np.ndarray, np.ndarray]:

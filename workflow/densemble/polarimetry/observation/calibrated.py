@@ -34,17 +34,12 @@ def by_simulation(
     notes: list[str],
 ) -> Calibrated:
     screen = partial(
-        screening.screen,
-        domain=calibration.domain,
-        refusal=screening.UNLIKE_SIMULATION,
-        notes=notes,
-        gain_known=bool(analysis.level2),
+        screening.screen_by_model, domain=calibration.domain, notes=notes, gain_known=bool(analysis.level2)
     )
     exposures = [screen(e, band).in_band((0, HIGHEST_MEASURED)) for e in exposures]
-    strain = max(exposure.comparison.strain for exposure in exposures)
     exposures, maps = without_spurious(exposures, [screen(e) for e in unpolarized], band)
     scale: EnergyScale = "charge" if analysis.level2 else "network"
-    calibrators = calibrating.from_simulation(exposures, calibration, scale, analysis.gas_only, strain, notes)
+    calibrators = calibrating.from_simulation(exposures, calibration, scale, analysis.gas_only, notes)
     return Calibrated(exposures, calibrators, "simulation", maps=maps)
 
 
@@ -56,11 +51,12 @@ def by_beams(
     band: tuple[float, float],
     notes: list[str],
 ) -> Calibrated:
-    counts = analysis.counts_per_kev or calibrating.counts_per_kev(beams)
+    scale = screening.common_scale([*beams, *unpolarized, *exposures])
+    counts = analysis.counts_per_kev or scale * calibrating.counts_per_kev(beams)
 
     def by_charge(group: list[Exposure]) -> list[Exposure]:
         # The network's energies mean nothing in a detector that it does not know; charges always do.
-        return [e.with_columns(energy=e.events["pha"] / counts) for e in group]
+        return [e.with_columns(energy=e.events["pha"] * (scale / counts)) for e in group]
 
     if not analysis.level2:
         exposures = by_charge(exposures)
@@ -70,7 +66,7 @@ def by_beams(
                 "the polarized files; give the true scale with --counts-per-kev."
             )
     domain = screening.domain_of_files([*unpolarized, *beams])
-    screen = partial(screening.screen, domain=domain, refusal=screening.UNLIKE_FILES, notes=notes)
+    screen = partial(screening.screen_by_files, domain=domain, notes=notes)
     unpolarized, beams = ([screen(e) for e in by_charge(group)] for group in (unpolarized, beams))
     screened, maps = without_spurious([screen(e, band) for e in exposures], unpolarized, band)
     beams, beam_maps = without_spurious(beams, unpolarized, band)

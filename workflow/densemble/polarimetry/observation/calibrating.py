@@ -10,16 +10,13 @@ from densemble.errors import InputError
 from densemble.polarimetry.calibration.curves import Modulation, share_beyond
 from densemble.polarimetry.calibration.polarized import Beam, measured_modulation
 from densemble.polarimetry.calibration.response import EnergyScale, Response, seems_outside_gas
-from densemble.polarimetry.calibration.simulated import (
-    expected_outside_gas,
-    modulation_at_gain,
-    simulated_modulation,
-)
+from densemble.polarimetry.calibration.simulated import SimulatedDetectors, expected_outside_gas
 from densemble.polarimetry.calibration.spurious import SpuriousMap
+from densemble.polarimetry.calibration.state import DetectorState
 from densemble.polarimetry.calibration.stored import NOMINAL, Calibration
 from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.reference_files import beyond_files, by_unit
-from densemble.polarimetry.observation.screening import UNLIKE_SIMULATION
+from densemble.polarimetry.observation.screening import findings_of
 from densemble.polarimetry.observation.settings import PolarizedFile
 from densemble.storage.columns import join, take
 
@@ -27,6 +24,7 @@ FEWEST_EVENTS = 100
 # The share of an exposure's weight that calibration files may leave out before it is refused.
 _MOST_UNCALIBRATED = 0.1
 _MOST_GAIN_STEPS = 2
+_LEVEL2_GAIN_ERROR = 0.03
 
 
 @dataclass(frozen=True)
@@ -46,32 +44,53 @@ def from_simulation(
     calibration: Calibration,
     scale: EnergyScale,
     gas_only: bool,
-    strain: float,
     notes: list[str],
 ) -> list[Calibrator]:
-    """On the charge's scale the energies are Level 2's, and tell each exposure's gain."""
+    """At each exposure's own state of the detector. On the charge's scale, energies are Level 2's."""
     _check_conversions(exposures, calibration, scale, gas_only, notes)
-    responses = calibration.responses(scale, gas_only)
-    if scale == "network":
-        modulation = partial(simulated_modulation, responses, strain=strain)
-        return [Calibrator(tuple(range(len(exposures))), modulation, responses[NOMINAL])]
+    detectors = SimulatedDetectors(
+        calibration.responses(scale, gas_only), calibration.states, scale == "charge"
+    )
+    strain = max(exposure.comparison.strain for exposure in exposures)
+    groups: dict[str, tuple[DetectorState, list[int]]] = {}
+    for place, exposure in enumerate(exposures):
+        if len(exposure):
+            state = findings_of(exposure).state or _unmeasured(calibration, strain)
+            if scale == "charge" and state.reference != "level2":
+                state = _with_level2_gain(state, exposure, calibration, detectors)
+            groups.setdefault(state.model_dump_json(), (state, []))[1].append(place)
     return [
-        Calibrator(
-            (place,),
-            partial(modulation_at_gain, responses, gain=_gain(exposure, calibration), strain=strain),
-            responses[NOMINAL],
-        )
-        for place, exposure in enumerate(exposures)
-        if len(exposure)
+        Calibrator(tuple(places), partial(detectors.modulation, state), detectors.response(state))
+        for state, places in groups.values()
     ]
 
 
-def _gain(exposure: Exposure, calibration: Calibration) -> float:
-    gain = float(np.median(calibration.energy_of_charge(exposure.events["pha"]) / exposure.events["energy"]))
-    if abs(gain - 1) > _MOST_GAIN_STEPS * calibration.provenance["settings"]["gain_change"]:
-        difference = f"against Level 2's energies, the charges are {gain:.2f} times those expected"
-        raise InputError(f"{exposure.path}: " + UNLIKE_SIMULATION.format(difference))
-    return gain
+def _unmeasured(calibration: Calibration, strain: float) -> DetectorState:
+    """The nominal detector, uncertain by the simulated changes of gain and pressure.
+
+    `strain` is how far the tracks are towards the edge of the domain. Beyond halfway they differ by more than
+    the varied detectors do, and the errors grow in proportion.
+    """
+    states, nominal = calibration.states, calibration.states[NOMINAL]
+    changes = [
+        states.get(f"{name}+", nominal)[name] - value if name in ("gain", "pressure") else 0.0
+        for name, value in nominal.items()
+    ]
+    return DetectorState(
+        values=nominal, covariance=np.diag((max(1.0, 2 * strain) * np.array(changes)) ** 2).tolist()
+    )
+
+
+def _with_level2_gain(
+    state: DetectorState, exposure: Exposure, calibration: Calibration, detectors: SimulatedDetectors
+) -> DetectorState:
+    ratio = float(np.median(calibration.energy_of_charge(exposure.events["pha"]) / exposure.events["energy"]))
+    if abs(ratio - 1) > _MOST_GAIN_STEPS * calibration.provenance["settings"]["gain_change"]:
+        raise InputError(
+            f"{exposure.path}: against Level 2's energies, the charges are {ratio:.2f} times those expected; "
+            "give the tracks in place of these events, so that Level 2 sets their scale"
+        )
+    return state.with_gain(detectors.gain_from_charges(ratio, state), _LEVEL2_GAIN_ERROR)
 
 
 def _check_conversions(

@@ -26,7 +26,7 @@ from densemble.tracks.simulation.transport import energy_bin, push
 
 @compiled()
 def choose_site(
-    energy: float, density: float, gas_only: bool, tables: Tables, rng: np.random.Generator
+    energy: float, density: float, wall_conversions: float, tables: Tables, rng: np.random.Generator
 ) -> tuple[int, float]:
     """The absorbing shell and the height, among the places from which an electron could reach the gas."""
     at = energy_bin(energy)
@@ -36,7 +36,7 @@ def choose_site(
         coefficient[int(shells[shell, LAYER])] += absorption[shell]
     thickness = np.zeros(4)
     thickness[GAS] = (GAS_TOP - GAS_BOTTOM) * density
-    if not gas_only:
+    if wall_conversions:
         thickness[COPPER] = tables.electrons[COPPER, at, RANGE]
         thickness[ALUMINIUM] = BOUNDARIES[BERYLLIUM] - GAS_TOP
         thickness[BERYLLIUM] = tables.electrons[BERYLLIUM, at, RANGE]
@@ -45,6 +45,8 @@ def choose_site(
     for layer in range(BERYLLIUM, COPPER - 1, -1):
         absorbed[layer] = -arriving * math.expm1(-coefficient[layer] * thickness[layer])
         arriving -= absorbed[layer]
+        if layer != GAS:
+            absorbed[layer] *= wall_conversions
     layer = _pick(absorbed, rng)
 
     optical_depth = coefficient[layer] * thickness[layer]

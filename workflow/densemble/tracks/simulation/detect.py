@@ -8,7 +8,15 @@ from densemble.compiled import compiled
 from densemble.tracks.lattice import COLUMNS, ROWS
 from densemble.tracks.simulation.absorption import choose_site, emit_electrons
 from densemble.tracks.simulation.materials import Tables
-from densemble.tracks.simulation.readout import amplify, digitize, drift, stretch_cloud, trigger_window
+from densemble.tracks.simulation.readout import (
+    amplify,
+    attach,
+    digitize,
+    drift,
+    stretch_cloud,
+    trigger_window,
+    vary_pixel_gains,
+)
 from densemble.tracks.simulation.transport import MAX_ELECTRONS, MAX_PAIRS, ionize
 
 MAX_ATTEMPTS = 2000
@@ -31,12 +39,17 @@ class Conditions(NamedTuple):
     transfer_sigma: np.ndarray  # mm
     counts_per_pair: np.ndarray
     noise: np.ndarray
+    pedestal: np.ndarray  # the coherent noise
+    trigger_offset: np.ndarray
+    pixel_gain_spread: np.ndarray
+    electrons_per_count: np.ndarray
+    trigger_threshold: np.ndarray
+    threshold: np.ndarray  # the least signal that is kept
     stretch: np.ndarray
     stretch_angle: float
-    electrons_per_count: float
-    trigger_threshold: float
-    threshold: int
-    gas_only: bool
+    attachment: float  # per mm
+    pixel_gain_map: np.ndarray
+    wall_conversions: float
 
 
 @compiled()
@@ -62,11 +75,12 @@ def detect(
         if lit + COLUMNS * ROWS > pixels.shape[1]:
             pixels = np.concatenate((pixels, pixels), axis=1)
         for _ in range(MAX_ATTEMPTS):
-            shell, z = choose_site(energy, density, conditions.gas_only, tables, rng)
+            shell, z = choose_site(energy, density, conditions.wall_conversions, tables, rng)
             waiting, theta = emit_electrons(
                 energy, photons.phi[event], (x, y, z), tables.shells[shell], stack, rng
             )
             count = ionize(stack, waiting, density, tables.electrons, pairs, rng)
+            count = attach(pairs, count, conditions.attachment, rng)
             if not count:
                 continue
             drift(pairs, count, conditions.diffusion[event], rng)
@@ -80,18 +94,22 @@ def detect(
                 signal,
                 rng,
             )
-            window = trigger_window(signal, box, conditions.trigger_threshold)
+            vary_pixel_gains(signal, box, conditions.pixel_gain_spread[event], conditions.pixel_gain_map)
+            window = trigger_window(
+                signal, box, conditions.trigger_threshold[event], conditions.trigger_offset[event]
+            )
             lit = digitize(
                 signal,
                 window,
+                conditions.pedestal[event],
                 conditions.noise[event],
-                conditions.electrons_per_count,
-                conditions.threshold,
+                conditions.electrons_per_count[event],
+                conditions.threshold[event],
                 pixels,
                 lit,
                 rng,
             )
-            signal[box[2] : box[3] + 1, box[0] : box[1] + 1] = 0
+            signal[box[2] & ~1 : (box[3] | 1) + 1, box[0] & ~1 : (box[1] | 1) + 1] = 0
             if window[0] <= window[1]:
                 break
         else:

@@ -11,11 +11,24 @@ from densemble.tracks.lattice import COLUMNS, PITCH, ROW_PITCH, ROWS, X_ORIGIN, 
 Box = tuple[int, int, int, int]  # first and last column, first and last row
 
 _GAIN_SHAPE = 1.3
-_PAD_COLUMNS, _PAD_ROWS = 8, 10
+PAD_COLUMNS, PAD_ROWS = 8, 10
 # An avalanche is spread this many standard deviations, so that its rectangular cut favours no direction.
 _REACH = 4.5
 # A hexagonal pixel's own variance along any axis. Adding it stands for integrating over the pixel.
 _PIXEL_VARIANCE = 5 / 72 * PITCH**2
+
+
+@compiled(fastmath=True)
+def attach(pairs: np.ndarray, count: int, per_mm: float, rng: np.random.Generator) -> int:
+    """Remove the electrons that impurities catch on the way to the GEM, and return how many are left."""
+    if not per_mm:
+        return count
+    left = 0
+    for pair in range(count):
+        if rng.standard_exponential() > per_mm * (pairs[pair, 2] - GAS_BOTTOM):
+            pairs[left, 0], pairs[left, 1], pairs[left, 2] = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
+            left += 1
+    return left
 
 
 @compiled(fastmath=True)
@@ -78,9 +91,22 @@ def amplify(
     return _on_chip(left - reach_columns, right + reach_columns, top - reach_rows, bottom + reach_rows)
 
 
+@compiled(fastmath=True)
+def vary_pixel_gains(signal: np.ndarray, box: Box, spread: float, gain_map: np.ndarray) -> None:
+    """Multiply each pixel by its own gain. The gains are log-normal, with a mean of 1."""
+    if spread:
+        for row in range(box[2], box[3] + 1):
+            for column in range(box[0], box[1] + 1):
+                if signal[row, column] > 1:
+                    signal[row, column] *= math.exp(spread * (gain_map[row, column] - spread / 2))
+
+
 @compiled()
-def trigger_window(signal: np.ndarray, box: Box, threshold: float) -> Box:
-    """The padded box around the 2×2 cells whose signal exceeds `threshold`; an inverted box if none does."""
+def trigger_window(signal: np.ndarray, box: Box, threshold: float, offset: float) -> Box:
+    """The padded box around the 2×2 cells whose signal exceeds `threshold`; an inverted box if none does.
+
+    Each pixel of those cells gains `offset`.
+    """
     left, right, top, bottom = COLUMNS, -1, ROWS, -1
     for row in range(box[2] & ~1, box[3] + 1, 2):
         for column in range(box[0] & ~1, box[1] + 1, 2):
@@ -88,29 +114,36 @@ def trigger_window(signal: np.ndarray, box: Box, threshold: float) -> Box:
             if upper + signal[row + 1, column] + signal[row + 1, column + 1] > threshold:
                 left, right = min(left, column), max(right, column + 1)
                 top, bottom = min(top, row), max(bottom, row + 1)
+                if offset:
+                    signal[row : row + 2, column : column + 2] += offset
     if right < 0:
         return left, right, top, bottom
-    return _on_chip(left - _PAD_COLUMNS, right + _PAD_COLUMNS, top - _PAD_ROWS, bottom + _PAD_ROWS)
+    return _on_chip(left - PAD_COLUMNS, right + PAD_COLUMNS, top - PAD_ROWS, bottom + PAD_ROWS)
 
 
 @compiled(fastmath=True)
 def digitize(
     signal: np.ndarray,
     window: Box,
+    pedestal: float,
     noise: float,
     electrons_per_count: float,
-    threshold: int,
+    threshold: float,
     pixels: np.ndarray,
     lit: int,
     rng: np.random.Generator,
 ) -> int:
-    """Append the column, row and charge of the pixels above `threshold`, and return the new total."""
+    """Append the column, row and charge of the pixels that reach `threshold`, and return the new total."""
     for row in range(window[2], window[3] + 1):
         for column in range(window[0], window[1] + 1):
-            mean = signal[row, column]
+            mean = max(signal[row, column], 0)
             # The amplifier's noise, and the counting noise of the avalanche electrons that land here.
-            value = mean + math.sqrt(noise * noise + mean / electrons_per_count) * rng.standard_normal()
-            if value >= threshold + 0.5:
+            value = (
+                pedestal
+                + mean
+                + math.sqrt(noise * noise + mean / electrons_per_count) * rng.standard_normal()
+            )
+            if value >= threshold:
                 pixels[0, lit], pixels[1, lit], pixels[2, lit] = column, row, min(int(value + 0.5), 2**15 - 1)
                 lit += 1
     return lit

@@ -1,5 +1,6 @@
 """What is simulated: the detector and the source, as physical quantities."""
 
+import math
 from itertools import pairwise
 from typing import Annotated, Self
 
@@ -19,6 +20,9 @@ class Spread(Settings):
     diffusion: Fraction = 0.0
     gain: Fraction = 0.0
     noise: Fraction = 0.0
+    pixel_gain_spread: float = Field(default=0.0, ge=0, le=1)
+    corrected_gain: float = Field(default=1.0, ge=1, le=4)
+    """The gain also varies by up to this factor either way, and the charges are then scaled back."""
 
 
 class Asymmetry(Settings):
@@ -42,14 +46,42 @@ class Detector(Settings):
     # Transverse diffusion above and below the GEM, in µm/√cm at 800 mbar. Both go as 1/√pressure.
     diffusion: float = Field(default=68.0, ge=0, le=300)
     transfer_diffusion: float = Field(default=142.0, ge=50, le=300)
+    attachment: float = Field(default=0.0, ge=0, le=3)  # electrons survive the whole drift by exp(−this)
     gain: float = Field(default=190.0, ge=10, le=2000)
     electrons_per_count: float = Field(default=2.3, ge=0.5, le=50)
     noise: float = Field(default=8.6, ge=0, le=100)  # ADC counts
     trigger_threshold: float = Field(default=120.0, gt=0, le=5000)  # ADC counts in 2×2 pixels
     threshold: int = Field(default=20, ge=0, le=1000)  # zero suppression: pixels up to this are read as 0
+    coherent_noise: float = Field(default=0.0, ge=0, le=100)  # ADC counts, shared by an event's pixels
+    trigger_offset: float = Field(default=0.0, ge=-100, le=100)  # ADC counts, added to the triggering cells
+    # Standard deviations of the gain's logarithm: between pixels, between events, and smoothly over the chip.
+    pixel_gain_spread: Fraction = 0.0
+    event_gain_spread: Fraction = 0.0
+    chip_gain_spread: Fraction = 0.0
+    chip: int = 0  # names the two maps of gain, so that every run of one detector has the same
+    # As the GEM charges, the gain falls by this share, with this time constant in seconds.
+    charging: float = Field(default=0.0, ge=-1, le=0.6)
+    charging_time: float = Field(default=1000.0, gt=0)
     gas_only: bool = False  # no conversions in the window or the GEM
+    wall_conversions: float = Field(default=1.0, ge=0, le=5)  # their number, over that in IXPE's walls
     spread: Spread = Field(default_factory=Spread)
     asymmetry: Asymmetry = Field(default_factory=Asymmetry)
+
+    @property
+    def survival(self) -> float:
+        """The share of electrons that reach the GEM from the middle of the gas."""
+        return math.exp(-self.attachment / 2)
+
+    @property
+    def relative_gain(self) -> float:
+        """ADC counts for each ion pair, over the nominal detector's."""
+        nominal = Detector()
+        return (
+            self.survival
+            * self.gain
+            / self.electrons_per_count
+            / (nominal.gain / nominal.electrons_per_count)
+        )
 
 
 class Source(Settings):

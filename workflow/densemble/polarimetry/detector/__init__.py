@@ -1,0 +1,1 @@
+"""Measuring a detector from its own unlabelled tracks."""
