@@ -1,4 +1,4 @@
-"""The three worked examples of the general study, run as a user would, against their truth."""
+"""The worked examples of the general study, run as a user would, against their truth."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from benchmarks._timing import time_command
 
-PRESETS = ("heights", "resonance", "defects")
+PRESETS = ("heights", "resonance", "defects", "flights")
 
 
 def run() -> list[dict]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densemble.general.analysis import Labelled
+from densemble.general.held_out import Labelled
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
 from densemble.likelihood.sample import Sample

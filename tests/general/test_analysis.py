@@ -5,12 +5,12 @@ import pytest
 from scipy.special import expit
 
 from densemble.errors import InputError
-from densemble.general.analysis import Labelled, analyse
+from densemble.general.analysis import analyse
 from densemble.general.analysis_settings import Replicates, Weighting
 from densemble.general.calibration import calibrated, fit_calibration, likeness
 from densemble.general.ensemble import density_errors, mix, uncertainty_columns
 from densemble.general.estimators import integrated
-from densemble.general.held_out import HeldOut
+from densemble.general.held_out import HeldOut, Labelled
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors
@@ -41,10 +41,11 @@ def test_the_integrated_fit_finds_the_width_that_point_fits_miss_and_closure_mea
 @pytest.mark.parametrize(
     ("fault", "closes"), [({"stretch": 0.8}, [True, False]), ({"offset": 0.2}, [False, True])]
 )
-def test_wrong_posteriors_fail_closure(fault, closes):
-    estimates = analysed(**fault).estimates
-    assert estimates["integrated"].closes.tolist() == closes
-    assert not estimates["weighted"].closes.any()
+def test_wrong_posteriors_fail_closure_and_the_result_is_corrected(fault, closes):
+    found = analysed(**fault).estimates["integrated"]
+    assert found.closes.tolist() == closes
+    assert (np.abs(found.fit.values - [0.5, 1]) < 3 * found.total_error).all()
+    assert (found.total_error < 0.04).all()
 
 
 def test_the_closure_error_is_the_scatter_between_held_out_sets():

@@ -70,7 +70,9 @@ def test_every_way_of_saving_gives_the_same_examples_and_loses_none(tmp_path, fo
         assert labels.tolist() == expected[part][1].tolist()
         assert (images == IMAGES[(4 * labels).astype(int)]).all()
     assert sorted(np.concatenate([labels for _, labels in found.values()])) == LABELS.tolist()
-    assert sorted(path.stem for path in (tmp_path / "out").iterdir()) == sorted([*PARTS, "prior"])
+    assert sorted(path.stem for path in (tmp_path / "out").iterdir()) == sorted(
+        [*PARTS, "prior", "inputs", "wild_rows", "labelled-origins"]
+    )
 
 
 @pytest.mark.parametrize(

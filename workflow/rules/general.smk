@@ -14,7 +14,7 @@ RESULTS = [
 rule prepare:
     """Check the examples, and store them in blocks."""
     input:
-        lambda w: own_files(data_files(w)),
+        lambda w: own_files([*data_files(w), *own_labelled(w)]),
     output:
         output=directory("<results>/examples/{data}"),
     log:
@@ -30,7 +30,8 @@ rule prepare:
             "general.prepare",
             files=data_files,
             inputs=study.inputs,
-            label=if_labelled(study.label),
+            own=own_labelled,
+            label=lambda w: study.label if own_labelled(w) or not DATA[w.data] else None,
             split=if_labelled(study.split),
             seed=if_labelled(study.seed, 0),
             covariates=if_labelled((), study.density.covariates),
@@ -87,7 +88,7 @@ rule predict:
     params:
         **stage(
             "general.predict",
-            parts=if_labelled(["tuning", "closure"], ["sample"]),
+            parts=predicted_parts,
             feature=study.feature,
             uses=plugins("network"),
         ),
@@ -119,6 +120,7 @@ rule gather:
             seed=study.seed,
             feature=study.feature,
             ensemble=study.ensemble,
+            recalibrate=has_own_labels,
             density=study.density,
             uses=plugins("density"),
         ),
@@ -127,9 +129,10 @@ rule gather:
 
 
 rule fit:
-    """Fit the density by each method, tune λ, and check closure."""
+    """Fit the density by each method, tune λ, and test the shape and the inputs."""
     input:
         posteriors="<results>/posteriors/{sample}",
+        examples="<results>/examples/sample-{sample}",
         labelled="<results>/examples/labelled",
     output:
         fits=directory("<results>/fits/{sample}"),
@@ -148,6 +151,7 @@ rule fit:
             density=study.density,
             weighting=study.weighting,
             replicates=study.replicates,
+            recalibrate=has_own_labels,
             uses=plugins("density", "weighting"),
         ),
     shell:
@@ -179,7 +183,7 @@ rule figures:
     resources:
         **request(COST),
     params:
-        **stage("general.figures", truth=lambda w: SAMPLES[w.sample].truth),
+        **stage("general.figures", label=study.label, truth=lambda w: SAMPLES[w.sample].truth),
     shell:
         RUN_STAGE
 
@@ -205,7 +209,7 @@ rule table:
         **stage(
             "general.table",
             truths={sample.name: sample.truth for sample in study.samples},
-            simulated=study.example is not None,
+            simulated=bool(study.example) and study.example.name != "flights",
             partial=True,
         ),
     shell:

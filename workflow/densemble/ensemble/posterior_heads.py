@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from densemble.ensemble.heads import Head, VonMises
 
-# In units of the labels' standard deviation. It keeps the loss finite where labels repeat exactly.
+# In units of the labels' standard deviation.
 _SMALLEST_SCALE = 1e-4
 _FREE_LOG_MASS = 2.0
 
@@ -38,6 +38,8 @@ class GaussianMixture(PosteriorHead):
 
     support: Sequence[tuple[float, float]]
     components: int = 1
+    resolution: Sequence[float] = (0.0,)
+    """No component is narrower, on each axis."""
 
     @property
     def outputs(self) -> int:
@@ -64,7 +66,7 @@ class GaussianMixture(PosteriorHead):
 
     def _components(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         location, width = raw[:, self.components :].unflatten(1, (2, self.components, -1)).unbind(1)
-        return raw[:, : self.components].log_softmax(-1), location, _scale(width)
+        return raw[:, : self.components].log_softmax(-1), location, _scale(width, self.resolution)
 
     def _cut(self, location: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The support's ends in each component's own units, and the logarithm of the mass between them."""
@@ -80,6 +82,7 @@ class StudentT(PosteriorHead):
     """Heavy tails. More than 2 degrees of freedom, so that σ exists."""
 
     dimensions: int
+    resolution: Sequence[float] = (0.0,)
 
     @property
     def outputs(self) -> int:
@@ -89,7 +92,7 @@ class StudentT(PosteriorHead):
         return {
             "weight": torch.ones_like(raw[:, :1]),
             "location": self.mean(raw)[:, None],
-            "scale": _scale(raw[:, None, self.dimensions : -1]),
+            "scale": _scale(raw[:, None, self.dimensions : -1], self.resolution),
             "dof": 2.1 + (raw[:, -1:] + 1).clamp(max=5).exp(),
         }
 
@@ -159,5 +162,5 @@ class Softmax(PosteriorHead):
         return functional.cross_entropy(raw, label, reduction="none")
 
 
-def _scale(raw: Tensor) -> Tensor:
-    return functional.softplus(raw) / math.log(2) + _SMALLEST_SCALE
+def _scale(raw: Tensor, resolution: Sequence[float]) -> Tensor:
+    return functional.softplus(raw) / math.log(2) + _SMALLEST_SCALE + raw.new_tensor(resolution)

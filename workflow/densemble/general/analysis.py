@@ -1,40 +1,39 @@
-"""Fit one sample by every method, tune λ, and check each fit's closure."""
+"""Fit one sample by every method, test it, tune λ, and measure each fit's bias."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from densemble.errors import DensembleError
+from densemble.general.agreement import InputCheck, InputColumns, check_inputs, shape_p_value
 from densemble.general.analysis_settings import Replicates, Weighting
-from densemble.general.estimators import PointFit, integrated
-from densemble.general.held_out import Bias, Estimator, HeldOut, relative_error
-from densemble.likelihood.densities.catalogue import in_range
+from densemble.general.estimators import PointFit
+from densemble.general.held_out import Bias, Estimator, HeldOut, Labelled, relative_error
+from densemble.general.label_density import LabelDensity, estimate_density
+from densemble.likelihood.densities.catalogue import build_density, in_range
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
-from densemble.likelihood.posteriors import Posteriors
+from densemble.likelihood.posteriors import Posteriors, joined
 from densemble.likelihood.result import Fit
 from densemble.likelihood.sample import Sample
 from densemble.likelihood.weights import class_weights, function_weights
 
 
 @dataclass(frozen=True)
-class Labelled:
-    posteriors: Posteriors
-    labels: np.ndarray
-
-
-@dataclass(frozen=True)
 class Estimate:
     fit: Fit
     bias: Bias
+    subtracted: bool = False
+    """Whether `fit` has been corrected for the bias."""
     checkable: bool = True
-    """False if the bias was measured at a density that is itself wrong."""
+    """False if the held-out examples are known to be unlike the sample."""
 
     @property
     def total_error(self) -> np.ndarray:
-        """The statistical error, with the bias that the closure check finds or cannot rule out."""
-        return np.sqrt(self.fit.errors**2 + self.bias.value**2 + self.bias.error**2)
+        """The statistical error, with the bias that is left or cannot be ruled out."""
+        left = 0 if self.subtracted else self.bias.value
+        return np.sqrt(self.fit.errors**2 + left**2 + self.bias.error**2)
 
     @property
     def closes(self) -> np.ndarray:
@@ -59,6 +58,9 @@ class Analysis:
     """`integrated`, and where they could be made `weighted` and `unweighted`."""
     scan: LambdaScan
     notes: list[str]
+    density: LabelDensity
+    shape_p_value: float
+    inputs: InputCheck | None
 
 
 def analyse(
@@ -69,27 +71,59 @@ def analyse(
     weighting: Weighting,
     replicates: Replicates,
     seed: int = 0,
+    inputs: InputColumns | None = None,
+    own: Labelled | None = None,
 ) -> Analysis:
-    """`sample` holds posteriors. If the integrated fit fails this raises; if another does, a note says so."""
-    main = fit_density(model, sample, replicates.sample, seed)
-    checking = HeldOut.like(model, sample, main, closure.labels, replicates.closure, seed)
-    estimates = {"integrated": Estimate(main, checking.bias(integrated, closure.posteriors))}
-    held_out = HeldOut.like(model, sample, main, tuning.labels, seed=seed)
-    scan = _scan_lambdas(sample, held_out, tuning.posteriors, sorted(set(weighting.lambdas)), main)
-    notes = list(_notes(model, sample, weighting, scan))
-    if not (checkable := bool(estimates["integrated"].closes.all())):
-        notes.append(
-            "every bias, total error and λ is found at the integrated fit's density, so none is reliable"
-        )
+    """`sample` holds posteriors, and `own` any labelled examples from it.
+
+    If there is no result this raises; if another fit fails, a note says so.
+    """
+    held_out = Labelled(joined(tuning.posteriors, closure.posteriors), np.r_[tuning.labels, closure.labels])
+    notes = []
+    try:
+        plain = fit_density(model, sample, seed=seed)
+    except DensembleError as error:
+        if model.covariates:
+            raise
+        plain = None
+        notes.append(f"integrated: the bias is not given, because without its correction {error}")
+    density = estimate_density(model, sample, held_out, plain, own, seed)
+    check = check_inputs(density, inputs) if inputs else None
+    checkable = own is None and (check is None or check.alike)
+    result = corrected(model, density, plain)
+    estimates = {"integrated": replace(result, checkable=checkable)}
+
+    def stand_in(rows: np.ndarray, replicates: int) -> tuple[HeldOut, Posteriors]:
+        truth = Sample(held_out.labels[density.rows], density.weights, density.covariates).take(rows)
+        found = HeldOut.weighted(model, held_out.posteriors.prior, truth, replicates, seed)
+        return found, held_out.posteriors.take(density.rows[rows])
+
+    for_tuning = density.rows < len(tuning.labels)
+    scan = _scan_lambdas(sample, *stand_in(for_tuning, 0), sorted(set(weighting.lambdas)), result.fit)
+    checking, posteriors = stand_in(~for_tuning, replicates.closure)
+    notes += _notes(model, sample, weighting, scan)
     for name, estimator in _point_fits(weighting, scan).items():
-        points = estimator(model, sample)
         try:
-            fit = fit_density(model, points, replicates.sample, seed)
-            estimates[name] = Estimate(fit, checking.bias(estimator, closure.posteriors), checkable)
+            fit = fit_density(model, estimator(model, sample), replicates.sample, seed)
+            estimates[name] = Estimate(fit, checking.bias(estimator, posteriors), checkable=checkable)
         except DensembleError as error:
             notes.append(f"{name}: there is no fit, because {error}")
     notes += [f"{name}: {note}" for name, estimate in estimates.items() for note in estimate.fit.notes]
-    return Analysis(estimates, scan, notes)
+    return Analysis(estimates, scan, notes, density, shape_p_value(density), check)
+
+
+def corrected(model: Model, density: LabelDensity, plain: Fit | None = None) -> Estimate:
+    """The result, and as its bias how far from it the `plain` integrated fit lies."""
+    statistical, others = density.covariances()
+    if density.at_limit.any():
+        one_sided = (plain or density.fit).errors * density.at_limit
+        statistical = statistical + np.diag(one_sided**2)
+    fit = replace(density.fit, covariance=statistical, notes=plain.notes if plain else ())
+    bias = np.full(len(fit.names), np.nan)
+    if plain:
+        centres = Sample(density.cells.centres[density.cells.members], covariates=density.covariates)
+        bias = build_density(model, centres).wrapped(plain.values - fit.values)
+    return Estimate(fit, Bias(bias, np.sqrt(np.diag(others)), plain or fit), subtracted=True)
 
 
 def _scan_lambdas(

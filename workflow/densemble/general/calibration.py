@@ -4,6 +4,7 @@ A mixture of calibrated members is too wide, since averaging removes part of the
 disagreement adds to the spread; overfitted members are too narrow. Either would bias a fitted width.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from densemble.likelihood.posteriors import Posteriors
 
 _FLOOR = 1e-300
 _NEIGHBOURS, _SAMPLE_ROWS = 100, 20_000
+_OWN_ROWS, _RIVALS = 300, 32
 
 
 def likeness(posteriors: Posteriors, sample: Posteriors) -> np.ndarray:
@@ -30,16 +32,47 @@ def fit_calibration(
     posteriors: Posteriors, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """The argument of `calibrated` under which the labels are likeliest."""
+    if weights is not None:
+        rows = np.flatnonzero(weights)
+        rows = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
+        posteriors, labels, weights = posteriors.take(rows), labels[rows], weights[rows]
+
+    def loss(trial: Posteriors) -> float:
+        return -np.average(_log_likelihood(trial, labels).ravel(), weights=weights)
+
+    return _best(posteriors, loss, reach=2)
+
+
+def fit_own_calibration(posteriors: Posteriors, labels: np.ndarray) -> np.ndarray:
+    """The same from examples of a sample, whose labels do not follow the prior.
+
+    Each example should pick out its own label from among the others', which needs no density for them
+    (contrastive estimation: van den Oord et al. 2018).
+    """
+    rows = np.arange(len(labels))[:: -(-len(labels) // _OWN_ROWS)]
+    rivals = np.random.default_rng(0).choice(rows, (len(rows), _RIVALS))
+    rivals[:, 0] = rows
+    prior = posteriors.prior.density(labels[rivals])
+    log_prior = np.log(np.maximum(prior, 1e-3 * prior.max() + _FLOOR))
+
+    def loss(trial: Posteriors) -> float:
+        ratios = _log_likelihood(trial, labels[rivals.ravel()]).reshape(rivals.shape) - log_prior
+        return -special.log_softmax(ratios, axis=1)[:, 0].mean()
+
+    return _best(posteriors.take(rows.repeat(_RIVALS)), loss, reach=10)
+
+
+def _best(posteriors: Posteriors, loss: Callable[[Posteriors], float], reach: float) -> np.ndarray:
+    """Offsets may `reach` so many of the posteriors' typical σ."""
     unit = _units(posteriors)
-
-    def loss(scaled: np.ndarray) -> float:
-        return -np.average(
-            _log_likelihood(calibrated(posteriors, scaled * unit), labels).ravel(), weights=weights
-        )
-
-    return (
-        unit * optimize.minimize(loss, np.zeros(len(unit)), method="L-BFGS-B", bounds=[(-2, 2)] * len(unit)).x
+    offsets = len(unit) - 1 if posteriors.family == "softmax" else len(unit) // 2
+    found = optimize.minimize(
+        lambda scaled: loss(calibrated(posteriors, scaled * unit)),
+        np.zeros(len(unit)),
+        method="L-BFGS-B",
+        bounds=[(-reach, reach)] * offsets + [(-2, 2)] * (len(unit) - offsets),
     )
+    return unit * found.x
 
 
 def calibrated(posteriors: Posteriors, calibration: np.ndarray) -> Posteriors:

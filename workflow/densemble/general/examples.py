@@ -1,5 +1,6 @@
 """Checked examples in one stored form: Parquet blocks that are small enough to shuffle."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,12 +15,15 @@ from densemble.storage.parquet import open_parquet, stamp_of, table_writer
 
 EXAMPLES = Format("examples", 1)
 BLOCK_VALUES = 1 << 19
-_TYPES = {"inputs": np.float32, "labels": np.float64, "covariates": np.float64}
+_TYPES = {"inputs": np.float32, "labels": np.float64, "covariates": np.float64, "rows": np.int64}
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`inputs`, and where known `labels` (radians, or a class's index) and `covariates`, as columns."""
+    """`inputs`, and where known `labels` (radians, or a class's index) and `covariates`, as columns.
+
+    `rows` count from 0 through the files that the examples were read from.
+    """
 
     arrays: dict[str, np.ndarray]
 
@@ -43,7 +47,7 @@ def examples_writer(
     def as_bytes(name: str, values: np.ndarray) -> pa.Array:
         # Parquet's lists are an order of magnitude slower to read than a row of bytes.
         values = np.ascontiguousarray(values, _TYPES[name])
-        return pa.Array.from_buffers(pa.binary(values[0].nbytes), len(values), [None, pa.py_buffer(values)])
+        return pa.Array.from_buffers(pa.binary(values[:1].nbytes), len(values), [None, pa.py_buffer(values)])
 
     with table_writer(
         path, EXAMPLES, {**provenance, "shapes": dict(shapes)}, write_statistics=False
@@ -72,6 +76,10 @@ class ExampleFile:
         share, rng = (most or np.inf) / sum(self.block_sizes), np.random.default_rng(0)
         blocks = (block.arrays[name] for block in self.blocks([name]))
         return np.concatenate([values[rng.random(len(values)) < share] for values in blocks])
+
+    def fair_inputs(self) -> np.ndarray:
+        """Enough to learn their scaling from."""
+        return self.array("inputs", max(64, 16 * BLOCK_VALUES // math.prod(self.shapes["inputs"])))
 
     def _decode(self, table: pa.Table) -> Examples:
         def array(name: str) -> np.ndarray:

@@ -1,13 +1,14 @@
-"""Measure a fit's bias on held-out labels, reweighted to the density that was fitted to the sample."""
+"""Measure a fit's bias on held-out labels, reweighted to the density of the sample."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.likelihood.densities.catalogue import build_density
+from densemble.likelihood.densities.catalogue import build_density, in_range
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors
@@ -20,6 +21,41 @@ from densemble.statistics.sums import effective_events
 Estimator = Callable[[Model, Sample], Sample]
 """From a sample of posteriors to the sample that a method fits, row for row."""
 _FEWEST_EFFECTIVE = 20
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Labelled:
+    posteriors: Posteriors
+    labels: np.ndarray
+    covariates: Any = None
+
+    def __post_init__(self) -> None:
+        if self.covariates is None:
+            object.__setattr__(self, "covariates", np.empty((len(self.labels), 0)))
+
+
+def model_of_labels(model: Model, prior: Prior) -> Model:
+    """No label lies beyond the training labels, which the fit to true ones must allow for.
+
+    A Gaussian is left whole, so that it gives the mean and standard deviation of labels of any shape.
+    """
+    if len(prior.marginals) != 1 or model.covariates or (model.density == "gaussian" and not model.range):
+        return model
+    given, (low, high) = model.range, prior.box[0]
+    if prior.kind == "angle":
+        span = given or (None if np.isclose(high - low, TURN) else (low, high))
+    else:
+        span = (max(low, given[0]), min(high, given[1])) if given else (low, high)
+    return model.model_copy(update={"range": span})
+
+
+def check_effective(weights: np.ndarray) -> None:
+    if (effective := effective_events(weights) if weights.any() else 0) < _FEWEST_EFFECTIVE:
+        raise InputError(
+            f"only {effective:.3g} effective held-out labels lie where the sample does, too "
+            "few to check the fit; label more examples there, or raise the shares under split"
+        )
 
 
 @dataclass(frozen=True)
@@ -53,13 +89,16 @@ class HeldOut:
         covariates = sample.covariates[named_rng(seed, "covariates").integers(len(sample), size=len(labels))]
         wanted, present = fit.density(labels, covariates if model.covariates else None), prior.density(labels)
         weights = np.divide(wanted, present, out=np.zeros(len(labels)), where=present > 0)
-        if (effective := effective_events(weights)) < _FEWEST_EFFECTIVE:
-            raise InputError(
-                f"only {effective:.3g} effective held-out labels lie where the fitted density does, too "
-                "few to check the fit; label more examples there, or raise the shares under split"
-            )
-        rows = np.flatnonzero(weights)
-        return cls(model, prior, rows, Sample(labels, weights, covariates).take(rows), replicates, seed)
+        check_effective(weights)
+        return cls.weighted(model, prior, Sample(labels, weights, covariates), replicates, seed)
+
+    @classmethod
+    def weighted(
+        cls, model: Model, prior: Prior, truth: Sample, replicates: int = 0, seed: int = 0
+    ) -> "HeldOut":
+        inside = in_range(model_of_labels(model, prior), truth.values[:, 0])
+        rows = np.flatnonzero(inside & (truth.weights > _NEGLIGIBLE * truth.weights.max()))
+        return cls(model, prior, rows, truth.take(rows), replicates, seed)
 
     def bias(self, estimator: Estimator, posteriors: Posteriors) -> Bias:
         """`posteriors` are those of the whole held-out set. Both fits see the same resamples."""
@@ -79,18 +118,7 @@ class HeldOut:
 
     @cached_property
     def _reference(self) -> Fit:
-        model = self.model.model_copy(update={"range": self._support()})
-        return fit_density(model, self.truth, self.replicates, self.seed)
-
-    def _support(self) -> tuple[float, float] | None:
-        """No label lies beyond the training labels, which the fit to the true ones must allow for."""
-        given, marginals = self.model.range, self.prior.marginals
-        if len(marginals) != 1 or self.model.covariates:
-            return given
-        low, high = marginals[0].low, marginals[0].high
-        if self.prior.kind == "angle":
-            return given or (None if np.isclose(high - low, TURN) else (low, high))
-        return (max(low, given[0]), min(high, given[1])) if given else (low, high)
+        return fit_density(model_of_labels(self.model, self.prior), self.truth, self.replicates, self.seed)
 
 
 def relative_error(bias: np.ndarray, variance: np.ndarray, unit: Fit) -> float:

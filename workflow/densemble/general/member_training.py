@@ -1,6 +1,5 @@
 """Train one member on labelled examples."""
 
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,7 +10,7 @@ from densemble.ensemble.penalties import linear_bias
 from densemble.ensemble.sources import ShuffledBlocks
 from densemble.ensemble.supervision import Supervision
 from densemble.ensemble.training import Learner, Trained, train
-from densemble.general.examples import BLOCK_VALUES, ExampleFile, Examples
+from densemble.general.examples import ExampleFile, Examples
 from densemble.general.member_settings import Member, Penalty
 from densemble.general.network import MemberNetwork
 from densemble.likelihood.prior import Prior
@@ -34,7 +33,7 @@ def train_member(
     torch.manual_seed(named_seed(seed, "weights"))
     shape = training.shapes["inputs"]
     network = MemberNetwork(member, shape, prior)
-    network.adapt(training.array("inputs", max(64, 16 * BLOCK_VALUES // math.prod(shape))))
+    network.adapt(training.fair_inputs())
 
     def make_batch(examples: Examples, chosen: np.ndarray | slice) -> dict[str, np.ndarray]:
         arrays = examples.take(chosen).arrays

@@ -23,14 +23,18 @@ from densemble.general.member_settings import (
     PerceptronSettings,
     ResNetSettings,
 )
+from densemble.general.wild_inputs import input_limits, no_limits
 from densemble.likelihood.posteriors import Family, Posteriors
 from densemble.likelihood.prior import Marginal, Prior
 from densemble.plugins import load
+
+_FARTHEST_SCALES = 6
 
 
 class MemberNetwork(nn.Module):
     input_centre: Tensor
     input_scale: Tensor
+    input_limits: Tensor
 
     def __init__(self, member: Member, shape: Sequence[int], prior: Prior) -> None:
         super().__init__()
@@ -41,19 +45,27 @@ class MemberNetwork(nn.Module):
         scaled = [length if axis == own else 1 for axis, length in enumerate(shape)]
         self.register_buffer("input_centre", torch.zeros(scaled))
         self.register_buffer("input_scale", torch.ones(scaled))
+        self.register_buffer("input_limits", torch.tensor(no_limits(self.shape)))
+        self.register_load_state_dict_pre_hook(_allow_absent_limits)
         self.label_centre, self.label_scale = np.reshape(
             [_centre_and_scale(part) for part in prior.marginals], (-1, 2)
         ).T
 
     def adapt(self, inputs: np.ndarray) -> None:
         """Learn the scaling from a fair sample of the training examples."""
+        limits = input_limits(inputs)
+        inputs = inputs.clip(*limits[:2])
+        self.input_limits.copy_(torch.tensor(limits))
         axes = (0, *(axis + 1 for axis, length in enumerate(self.input_centre.shape) if length == 1))
         spread = inputs.std(axes, np.float64, keepdims=True)[0]
         self.input_centre.copy_(torch.tensor(inputs.mean(axes, np.float64, keepdims=True)[0]))
         self.input_scale.copy_(torch.tensor(np.where(spread > 0, spread, 1)))
 
     def forward(self, batch: Batch) -> Batch:
-        return {"raw": self.body((batch["inputs"] - self.input_centre) / self.input_scale)}
+        low, high, far_low, far_high, typical = self.input_limits
+        inputs = batch["inputs"]
+        inputs = torch.where((inputs < far_low) | (inputs > far_high), typical, inputs.clamp(low, high))
+        return {"raw": self.body((inputs - self.input_centre) / self.input_scale)}
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         """Labels as the head takes them."""
@@ -70,13 +82,25 @@ class MemberNetwork(nn.Module):
             shape = parts["weight"].shape + ((-1,) if len(self.label_scale) > 1 else ())
             parts["location"] = (parts["location"] * self.label_scale + self.label_centre).reshape(shape)
             parts["scale"] = (parts["scale"] * self.label_scale).reshape(shape)
+            # An input unlike any in training can send every component far from all the labels.
+            low, high = self.prior.box.T
+            reach = _FARTHEST_SCALES * parts["scale"]
+            parts["location"] = parts["location"].clip(low - reach, high + reach)
         return Posteriors(self.family, self.prior, **parts)
 
 
+def _allow_absent_limits(network: MemberNetwork, stored: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Older members were trained without limits."""
+    stored.setdefault(f"{prefix}input_limits", network.input_limits)
+
+
 def _centre_and_scale(labels: Marginal) -> tuple[float, float]:
-    width = (labels.high - labels.low) / len(labels.shares)
-    middles = labels.low + width * (np.arange(len(labels.shares)) + 0.5)
+    """The mean and standard deviation, which in bins stretched for long tails are of the bulk alone."""
+    middles = labels.middles
+    if labels.inner_edges:
+        middles = middles.clip(*labels.quantiles(np.array([0.01, 0.99])))
     centre = middles @ labels.shares
+    width = np.diff(labels.edges).min()
     return float(centre), float(np.sqrt((middles - centre) ** 2 @ labels.shares + width**2 / 12))
 
 
@@ -86,13 +110,14 @@ def _head(member: Member, prior: Prior) -> tuple[PosteriorHead, Family]:
         return Softmax(len(prior.shares)), "softmax"
     if prior.kind == "angle":
         return VonMisesMixture(components), "von-mises"
-    if member.output == "student-t":
-        return StudentT(len(prior.marginals)), "student-t"
-    support = []
+    support, resolution = [], []
     for labels in prior.marginals:
         centre, scale = _centre_and_scale(labels)
         support.append(((labels.low - centre) / scale, (labels.high - centre) / scale))
-    return GaussianMixture(support, components), "gaussian"
+        resolution.append(labels.resolution / scale)
+    if member.output == "student-t":
+        return StudentT(len(support), resolution), "student-t"
+    return GaussianMixture(support, components, resolution), "gaussian"
 
 
 def _body(network: Network, shape: tuple[int, ...], outputs: int) -> nn.Module:

@@ -1,7 +1,7 @@
 """One sample's results, for people."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,24 @@ from densemble.storage.parquet import Columns
 from densemble.storage.rounding import rounded, with_error
 
 
-def failed_closure(columns: Columns) -> str:
-    """What to tell the user if the integrated fit, which is the result, does not close."""
-    failed = columns["parameter"][(columns["method"] == "integrated") & ~columns["closes"]]
-    if not len(failed):
-        return ""
-    return (
-        f"the integrated fit fails its closure check for {', '.join(failed)}, so the networks' posteriors "
-        "are not right. Train longer or on more examples, use the mixture output, or remove any penalty"
-    )
+def warnings_of(columns: Columns, stamp: Mapping[str, Any]) -> Iterator[str]:
+    """What the two tests found, if either failed."""
+    if not columns["inputs_alike"][0] and not stamp["own_labels"]:
+        yield (
+            "the sample's inputs are unlike those of labelled examples with the same labels "
+            f"({_p(columns['inputs_p_value'][0])}; most of all {stamp['most_unlike']}), so the result may "
+            "be wrong by far more than its error. Label 100 or so of its examples, drawn at random, and "
+            "name their file in the sample's own key labelled"
+        )
+    if not columns["shape_fits"][0]:
+        yield (
+            f"the labels do not have the density's shape ({_p(columns['shape_p_value'][0])}); see the figure "
+            "density.png. The result stands for what the same fit to the true labels would give"
+        )
+
+
+def _p(value: float) -> str:
+    return "nothing to test" if math.isnan(value) else "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"
 
 
 def sample_section(name: str, columns: Columns, stamp: Mapping[str, Any]) -> str:
@@ -29,31 +38,42 @@ def sample_section(name: str, columns: Columns, stamp: Mapping[str, Any]) -> str
         "Parameter",
         "Value ± statistical",
         "Total error",
-        "Bias on held-out labels",
+        "Bias",
         "Closes",
         "Truth",
     ]
     shown = len(headers) - int(np.isnan(columns["truth"]).all())
-    failure = failed_closure(columns)
+    own = f", recalibrated on {stamp['own_labels']:,} of its own labels" if stamp["own_labels"] else ""
+    tests = {
+        "Shape fits": ("shape_fits", "shape_p_value"),
+        "Inputs alike": ("inputs_alike", "inputs_p_value"),
+    }
     parts = [
         f"## {markdown_text(name)}",
-        f"{stamp['events']:,} examples, an ensemble of {len(stamp['members'])}. The integrated fit is "
-        "the result. Quote its total error, which adds the bias on held-out labels and that bias's error.",
-        f"**Warning: {markdown_text(failure)}.**" if failure else "",
-        markdown_table(headers[:shown], [_cells(row)[:shown] for row in rows]),
-        "\n".join(f"- {markdown_text(note)}" for note in stamp["notes"]),
+        f"{stamp['events']:,} examples, an ensemble of {len(stamp['members'])}{own}. The integrated fit is "
+        "the result; quote its total error. Its bias has been subtracted, and the other fits' has not.",
+        " ".join(
+            f"{test}: {'yes' if rows[0][passed] else '**no**'} ({_p(rows[0][p_value])})."
+            for test, (passed, p_value) in tests.items()
+        ),
+        *(f"**Warning: {markdown_text(warning)}.**" for warning in warnings_of(columns, stamp)),
+        markdown_table(headers[:shown], [_cells(row, bool(own))[:shown] for row in rows]),
+        "\n".join(f"- {markdown_text(note)}" for note in [*stamp["wild"], *stamp["notes"]]),
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def _cells(row: Mapping[str, Any]) -> list[str]:
+def _cells(row: Mapping[str, Any], recalibrated: bool) -> list[str]:
+    corrected = row["method"] == "integrated" and (row["inputs_alike"] or recalibrated)
     tuned = row["method"] == "weighted" and not math.isnan(row["lambda"])
     return [
         row["method"] + (f", λ = {row['lambda']:g}" if tuned else ""),
         markdown_text(row["parameter"]),
         with_error(row["value"], row["error"]),
         rounded(row["total_error"], row["total_error"]),
-        with_error(row["closure_bias"], row["closure_error"]),
-        "yes" if row["closes"] else "**no**",
+        NO_VALUE
+        if math.isnan(row["closure_bias"])
+        else with_error(row["closure_bias"], row["closure_error"]),
+        "yes" if row["closes"] else "corrected" if corrected else "**no**",
         NO_VALUE if math.isnan(row["truth"]) else f"{row['truth']:.10g}",
     ]

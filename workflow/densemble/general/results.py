@@ -1,4 +1,4 @@
-"""A sample's results are a folder: its parameters by each method, and its scan over λ."""
+"""A sample's results are a folder: its parameters, its labels' density, and its scan over λ."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +9,12 @@ from densemble.errors import InputError
 from densemble.storage.formats import Format
 from densemble.storage.parquet import Columns, read_columns
 
-PARAMETERS = Format("fitted parameters", 1)
+# In version 1 the integrated fit's bias is not subtracted, and the two tests have no columns.
+PARAMETERS = Format("fitted parameters", 2)
+LABEL_DENSITIES = Format("label densities", 1)
 LAMBDA_SCANS = Format("scans over lambda", 1)
 PARAMETERS_FILE = "parameters.parquet"
+DENSITY_FILE = "density.parquet"
 LAMBDAS_FILE = "lambdas.parquet"
 
 

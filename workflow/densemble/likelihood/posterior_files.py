@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from densemble.likelihood.posteriors import FIELDS, Posteriors
-from densemble.likelihood.prior import Prior
+from densemble.likelihood.prior import Marginal, Prior
 from densemble.storage.formats import Format
 from densemble.storage.parquet import open_parquet, write_columns
 from densemble.storage.tables import Table, read_table
 
-POSTERIORS = Format("posteriors", 1)
+POSTERIORS = Format("posteriors", 2)
+_SMOOTH_BEND = 0.02  # in the logarithm, from bin to bin; a fitted polynomial has less
+_STAND_IN_LABELS = 2000
 
 
 def posterior_columns(feature: str, posteriors: Posteriors) -> dict[str, Any]:
@@ -61,6 +63,8 @@ def read_posteriors(path: Path) -> tuple[Posteriors, Table]:
         )
     table = read_table(path)
     prior = Prior.parse(table.stamp["prior"], str(path))
+    if table.stamp["format_version"] < 2:
+        prior = prior.model_copy(update={"marginals": tuple(map(_without_fine_detail, prior.marginals))})
     arrays = {}
     for name in FIELDS:
         if f"mixture_{name}" in stored.column_names:
@@ -70,3 +74,12 @@ def read_posteriors(path: Path) -> tuple[Posteriors, Table]:
                 (len(table), -1, len(prior.marginals)) if vector else (len(table), -1)
             )
     return Posteriors(table.stamp["family"], prior, **arrays), table
+
+
+def _without_fine_detail(marginal: Marginal) -> Marginal:
+    """Version 1 stored a histogram of the labels, into whose finer dips a fit could collapse."""
+    bends = np.abs(np.diff(np.log(np.add(marginal.shares, 1e-300)), 2))
+    if bends.max(initial=0) < _SMOOTH_BEND:
+        return marginal
+    levels = (np.arange(_STAND_IN_LABELS) + 0.5) / _STAND_IN_LABELS
+    return Marginal.of(marginal.quantiles(levels), (marginal.low, marginal.high))

@@ -76,7 +76,7 @@ class Posteriors:
         """Each component's logarithmic weight, mean and variance."""
         from densemble.likelihood.truncation import truncated_gaussian
 
-        low, high = np.array([(part.low, part.high) for part in self.prior.marginals]).T
+        low, high = self.prior.box.T
         log_mass, mean, variance = truncated_gaussian(self.location, self.scale, low, high)
         return np.log(self.weight + 1e-300) + np.atleast_3d(log_mass).sum(axis=2), mean, variance
 
@@ -96,6 +96,13 @@ class Posteriors:
 
         concentration = self.scale**-2
         return _average(self.weight, i1e(concentration) / i0e(concentration) * np.exp(1j * self.location))
+
+
+def joined(first: Posteriors, second: Posteriors) -> Posteriors:
+    """The rows of both, which come from one ensemble."""
+    names = [name for name in FIELDS if getattr(first, name) is not None]
+    arrays: dict[str, Any] = {name: np.r_[getattr(first, name), getattr(second, name)] for name in names}
+    return replace(first, **arrays)
 
 
 def _average(weight: np.ndarray, values: np.ndarray) -> np.ndarray:

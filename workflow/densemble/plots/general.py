@@ -1,4 +1,4 @@
-"""The figures of the general study, with a panel for each parameter."""
+"""The figures of the general study."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from densemble.plots.style import figure
+from densemble.general.data_settings import Label
+from densemble.plots.style import COLOURS, figure
 
 Columns = Mapping[str, np.ndarray]
 
@@ -15,10 +16,42 @@ Columns = Mapping[str, np.ndarray]
 def plot_parameters(path: Path, columns: Columns) -> None:
     with _panel_per_parameter(path, columns) as panels:
         for panel, own in panels:
-            panel.errorbar(own["method"], own["value"], own["error"], fmt="o", ms=4, label="Fit")
+            errors = np.where(own["method"] == "integrated", own["total_error"], own["error"])
+            panel.errorbar(own["method"], own["value"], errors, fmt="o", ms=4, label="Fit")
             if not np.isnan(own["truth"][0]):
                 panel.axhline(own["truth"][0], color="k", lw=0.8, ls="--", label="Truth")
             panel.margins(x=0.25)
+
+
+def plot_density(path: Path, columns: Columns, label: Label) -> None:
+    count = int(columns["component"].max())
+    names = (
+        label.columns
+        if len(label.columns) == count
+        else [f"{label.columns[0]} {i + 1}" for i in range(count)]
+    )
+    with figure(path, max(5.5, 3.2 * count), 3.4) as drawing:
+        for component, name in enumerate(names, 1):
+            own = {key: values[columns["component"] == component] for key, values in columns.items()}
+            panel = drawing.add_subplot(1, count, component)
+            if label.kind == "class":
+                panel.errorbar(label.classes, own["density"], own["error"], fmt="o", label="No shape assumed")
+                panel.plot(label.classes, own["fitted"], "_", color=COLOURS[1], ms=24, label="Fit")
+                panel.margins(x=0.2)
+            else:
+                _draw_band(panel, own, label.radians_per_unit)
+            panel.set(xlabel=name, ylabel="Share" if label.kind == "class" else "Density", ylim=(0, None))
+        drawing.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+
+
+def _draw_band(panel: Any, columns: Columns, unit: float) -> None:
+    middles = (columns["low"] + columns["high"]) / 2 / unit
+    density, error = columns["density"] * unit, columns["error"] * unit
+    panel.plot(middles, density, lw=1.2, color=COLOURS[0], label="No shape assumed")
+    for errors, opacity, name in ((1, 0.3, "68%"), (1.96, 0.15, "95%")):
+        ends = density - errors * error, density + errors * error
+        panel.fill_between(middles, *ends, color=COLOURS[0], alpha=opacity, lw=0, label=name)
+    panel.plot(middles, columns["fitted"] * unit, lw=1.5, color=COLOURS[1], label="Fit")
 
 
 def plot_lambda_scan(path: Path, columns: Columns, best: float | None) -> None:

@@ -1,7 +1,7 @@
 rule example:
-    """Simulate a worked example's data."""
+    """Write a worked example's data."""
     output:
-        output="<results>/simulated/{data}.npz",
+        output="<results>/data/{data}.npz",
     log:
         "<logs>/example/{data}.log",
     benchmark:

@@ -6,7 +6,7 @@ MEMBERS = expand("<results>/members/{member}", member=NAMES)
 SAMPLES = {file_name(sample.name): sample for sample in study.samples}
 # The sets of examples: the labelled ones, and each sample.
 DATA = {"labelled": None} | {f"sample-{name}": sample for name, sample in SAMPLES.items()}
-FIGURES = ("parameters", "lambdas", "training")
+FIGURES = ("parameters", "density", "lambdas", "training")
 COST = Cost(minutes=30, memory_mb=study.memory_mb)
 
 
@@ -18,9 +18,25 @@ wildcard_constraints:
 
 def data_files(wildcards):
     if study.example:
-        return [Path(study.folder, "simulated", f"{wildcards.data}.npz")]
+        return [Path(study.folder, "data", f"{wildcards.data}.npz")]
     sample = DATA[wildcards.data]
     return sample.files if sample else study.labelled
+
+
+def own_labelled(wildcards):
+    """The files of a sample's own labelled examples."""
+    sample = DATA[wildcards.data]
+    return sample and sample.labelled or ()
+
+
+def has_own_labels(wildcards):
+    return bool(SAMPLES[wildcards.sample].labelled)
+
+
+def predicted_parts(wildcards):
+    if not DATA[wildcards.data]:
+        return ["tuning", "closure"]
+    return ["sample", "own"] if own_labelled(wildcards) else ["sample"]
 
 
 def if_labelled(value, otherwise=None):

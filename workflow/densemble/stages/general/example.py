@@ -1,9 +1,10 @@
-"""Simulate the data of a worked example, as a file like a user's."""
+"""Write the data of a worked example, as a file like a user's."""
 
 from pathlib import Path
 
 import numpy as np
 
+from densemble.general.flights import flights
 from densemble.general.simulations import SIMULATIONS
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_rng
@@ -21,6 +22,10 @@ class Job(Settings):
 
 
 def run(job: Job) -> None:
-    arrays = SIMULATIONS[job.example](named_rng(job.seed, "example", job.name), job.count, job.truth)
+    rng = named_rng(job.seed, "example", job.name)
+    if job.example == "flights":
+        arrays = flights(rng, job.count, None if job.truth is None else job.name.removeprefix("sample-"))
+    else:
+        arrays = SIMULATIONS[job.example](rng, job.count, job.truth)
     with atomic_path(job.output) as partial:
         np.savez(partial, allow_pickle=False, **arrays)

@@ -1,26 +1,36 @@
-"""Draw one sample's parameters and its scan over λ, and the members' training curves."""
+"""Draw one sample's parameters, its labels' density and its scan over λ, and the members' training curves."""
 
 from pathlib import Path
 
 from densemble.ensemble.history import read_history
-from densemble.general.results import LAMBDA_SCANS, LAMBDAS_FILE, read_parameters
-from densemble.plots.general import plot_lambda_scan, plot_parameters
+from densemble.general.data_settings import Label
+from densemble.general.results import (
+    DENSITY_FILE,
+    LABEL_DENSITIES,
+    LAMBDA_SCANS,
+    LAMBDAS_FILE,
+    read_parameters,
+)
+from densemble.plots.general import plot_density, plot_lambda_scan, plot_parameters
 from densemble.plots.training import plot_training
 from densemble.settings import Settings
 from densemble.storage.parquet import read_columns, read_stamp
 
 
 class Job(Settings):
+    label: Label
     truth: dict[str, float]
     fits: Path
     members: list[Path]
     parameters: Path
+    density: Path
     lambdas: Path
     training: Path
 
 
 def run(job: Job) -> None:
     plot_parameters(job.parameters, read_parameters(job.fits, job.truth))
+    plot_density(job.density, read_columns(job.fits / DENSITY_FILE, LABEL_DENSITIES), job.label)
     scan = job.fits / LAMBDAS_FILE
     plot_lambda_scan(job.lambdas, read_columns(scan, LAMBDA_SCANS), read_stamp(scan)["best"])
     plot_training(job.training, {member.name: read_history(member) for member in job.members})

@@ -1,18 +1,18 @@
 """Choose the members for one sample, and join and calibrate their posteriors for it and the held-out sets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from densemble.ensemble.choice import Choice
 from densemble.ensemble.selection import choose_members
-from densemble.general.calibration import calibrated, fit_calibration, likeness
-from densemble.general.ensemble import density_errors, mix, uncertainty_columns
+from densemble.general.calibration import calibrated, fit_calibration, fit_own_calibration, likeness
+from densemble.general.ensemble import average_prior, density_errors, mix, uncertainty_columns
 from densemble.general.examples import ExampleFile
 from densemble.likelihood.model import Model
 from densemble.likelihood.posterior_files import read_posteriors, write_posteriors
-from densemble.likelihood.posteriors import Posteriors
+from densemble.likelihood.posteriors import Posteriors, joined
 from densemble.likelihood.sample import Sample
 from densemble.settings import Settings
 from densemble.storage.shards import part_file
@@ -38,6 +38,8 @@ class Job(Settings):
     feature: str
     ensemble: Choice
     density: Model
+    recalibrate: bool
+    """Whether the sample has labelled examples of its own."""
     members: list[Path]
     examples: Path
     predictions: Path
@@ -61,10 +63,16 @@ def run(job: Job) -> None:
     chosen = choose_members(job.ensemble, job.members, job.seed, biases)
     known, unknown = (mix(list(part.read(chosen).values())) for part in (tuning, sample))
     calibration = fit_calibration(known, tuning.array("labels"), likeness(known, unknown))
-    provenance = {"members": chosen, "calibration": calibration.tolist(), "seed": job.seed}
-    for part in (sample, tuning, closure):
+    prior = average_prior(calibrated(joined(known, mix(list(closure.read(chosen).values()))), calibration))
+    calibrations = dict.fromkeys((sample, tuning, closure), calibration)
+    if job.recalibrate:
+        own = _Part("own", job.examples, job.predictions)
+        predicted = replace(mix(list(own.read(chosen).values())), prior=prior)
+        calibrations |= dict.fromkeys((sample, own), fit_own_calibration(predicted, own.array("labels")))
+    for part, calibration in calibrations.items():
+        provenance = {"members": chosen, "calibration": calibration.tolist(), "seed": job.seed}
         members = list(part.read(chosen).values())
-        mixed = calibrated(mix(members), calibration)
+        mixed = replace(calibrated(mix(members), calibration), prior=prior)
         columns = uncertainty_columns(members, mixed.sigma)
         if part is sample and covariates is not None:
             columns.update(zip(names, covariates.T, strict=True))

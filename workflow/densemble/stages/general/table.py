@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.general.page import failed_closure, sample_section
+from densemble.general.page import sample_section, warnings_of
 from densemble.general.results import PARAMETERS, PARAMETERS_FILE, read_parameters
 from densemble.storage.markdown import markdown_text
 from densemble.storage.parquet import read_stamp
@@ -24,7 +24,7 @@ class Job(ResultFiles):
 
 
 def run(job: Job) -> None:
-    parts, notes = [], {}
+    parts, notes, warnings = [], {}, []
     page = ["# Results", *(["The data of this example are simulated."] if job.simulated else [])]
     for (name, truth), fits in zip(job.truths.items(), job.fits, strict=True):
         if fits in job.failed:
@@ -34,9 +34,11 @@ def run(job: Job) -> None:
         columns, stamp = read_parameters(fits, truth), read_stamp(fits / PARAMETERS_FILE)
         parts.append({"sample": np.full(len(columns["value"]), name), **columns})
         page.append(sample_section(name, columns, stamp))
-        notes[name] = stamp["notes"]
-        if failure := failed_closure(columns):
-            log.warning("%s: %s", name, failure)
+        notes[name] = [*stamp["wild"], *stamp["notes"]]
+        warnings += [*stamp["wild"], *(f"{name}: {each}" for each in warnings_of(columns, stamp))]
+    # Every sample repeats what is said of the labelled examples.
+    for warning in dict.fromkeys(warnings):
+        log.warning("%s", warning)
     job.write(
         parts, PARAMETERS, {"simulated": job.simulated, "notes": notes}, lambda _: "\n\n".join(page) + "\n"
     )

@@ -27,13 +27,15 @@ _EXAMPLE_TRUTHS = {
     "heights": {"location", "scale"},
     "resonance": {"location", "scale"},
     "defects": {"intercept", "temperature", "speed"},
+    "flights": {"location", "scale"},
 }
+_FLIGHT_SAMPLES = ("about-an-hour", "late")
 
 
 class Example(Settings):
-    """Simulated data in place of `labelled` and of each sample's `files`."""
+    """A worked example's data in place of `labelled` and of each sample's `files`."""
 
-    name: Literal["heights", "resonance", "defects"]
+    name: Literal["heights", "resonance", "defects", "flights"]
     labelled: Count
 
 
@@ -42,6 +44,8 @@ class Sample(Settings):
 
     name: str = Field(min_length=1, max_length=60, coerce_numbers_to_str=True)
     files: Files | None = None
+    labelled: Files | None = None
+    """A few examples drawn from the sample at random, with their labels."""
     count: Count | None = None
     truth: dict[str, float] = Field(default_factory=dict)
 
@@ -111,8 +115,10 @@ class Study(TrainingStudy):
         for sample in self.samples:
             if not self.example and (sample.count or not sample.files):
                 raise ValueError(f"samples: {sample.name} needs files, and no count")
-            if self.example and (sample.files or not sample.count):
+            if self.example and (sample.files or sample.labelled or not sample.count):
                 raise ValueError(f"samples: in an example, {sample.name} needs a count, and no files")
+            if self.example and self.example.name == "flights" and sample.name not in _FLIGHT_SAMPLES:
+                raise ValueError(f"samples: those of the flights example are {' and '.join(_FLIGHT_SAMPLES)}")
             if self.example and set(sample.truth) != (needed := _EXAMPLE_TRUTHS[self.example.name]):
                 raise ValueError(f"samples: the truth of {sample.name} must give {', '.join(sorted(needed))}")
 
