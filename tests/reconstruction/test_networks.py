@@ -76,7 +76,10 @@ def test_flattening_takes_out_a_comb_and_keeps_the_symmetry():
     comb = measure_comb([(combed, charge)])
     after = flattened(combed, charge, comb)
     assert abs(np.cos(6 * np.angle(combed)).mean()) > 0.05 > 0.002 > abs(np.cos(6 * np.angle(after)).mean())
-    assert np.std(np.angle(after / np.exp(2j * flat))) < 0.2 * np.std(np.angle(combed / np.exp(2j * flat)))
+    # Counting errors of 1.4/√10,000 in each node's amplitudes leave 0.004.
+    assert (
+        np.std(np.angle(after / np.exp(2j * flat))) < 0.005 < np.std(np.angle(combed / np.exp(2j * flat))) / 3
+    )
     sixth = np.exp(2j * np.pi / 3)
     np.testing.assert_allclose(flattened(sixth * combed.conj(), charge, comb), sixth * after.conj())
 
