@@ -152,3 +152,7 @@ def test_faulty_histograms_are_named(change, message):
     given = {"histogram": [100, 150], "response": [[900, 100], [100, 900]], "generated": [2000, 2000]}
     with pytest.raises(InputError, match=message):
         BasisUnfolding.of_histograms(**given | {"response_rows": "measured", "edges": [0, 1, 2]} | change)
+
+
+def test_data_in_another_unit_than_the_simulation_are_pointed_out(shifted):
+    assert "same units" in unfold(SHIFTED, {"x": 1000 * shifted[0]["x"]}, shifted[1]).warnings_[-1]

@@ -49,6 +49,7 @@ class _Parquet(_Typed):
         with open_parquet(path) as file:
             self.names, self.rows = file.schema_arrow.names, file.metadata.num_rows
             self.stamp = stamp_of(file)
+            self.is_flat = not any(map(pa.types.is_nested, file.schema_arrow.types))
 
     def column(self, index: int) -> pa.Array:
         with open_parquet(self._path) as file:
@@ -136,7 +137,9 @@ class Table:
 
     def flattened(self, names: Sequence[str]) -> "Table":
         """If some of these columns hold lists, as jagged ROOT branches do, a row for each entry."""
-        if isinstance(self._source, Delimited):
+        if isinstance(self._source, Delimited) or (
+            isinstance(self._source, _Parquet) and self._source.is_flat
+        ):
             return self
         lists = {name: column for name in names if _is_list(column := self._column(name))}
         if not lists:

@@ -55,6 +55,10 @@ class Basis:
     def shape(self) -> tuple[int, int]:
         return len(self.centre), len(self.functions)
 
+    @property
+    def inner_centres(self) -> np.ndarray:
+        return self.centre[: len(self.cells)].clip(*self.cells.boxes)
+
     def evaluate(self, variables: np.ndarray, angles: np.ndarray) -> Blocks:
         start, cell, mass = np.arange(len(variables) + 1), self.cells.locate(variables), None
         terms = list(dict.fromkeys(function.term for function in self.functions if function.term))

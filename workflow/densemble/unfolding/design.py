@@ -58,7 +58,7 @@ class Design:
     @property
     def places(self) -> np.ndarray:
         """The centres of the ratio's cells, in units of the ranges; logarithmic where the cells grow."""
-        places, cells = np.mean(self.ratio.cells.boxes, axis=0), self.report.cells
+        places, cells = self.ratio.inner_centres, self.report.cells
         first, last = (cells.boxes[1] - cells.boxes[0])[[0, -1]]
         scale = np.where(last > 4 * first, 2 * first, 100 * (cells.high - cells.low))
         return np.arcsinh((places - cells.low) / scale) / np.arcsinh((cells.high - cells.low) / scale)

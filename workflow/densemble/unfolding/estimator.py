@@ -95,6 +95,7 @@ class BasisUnfolding(Estimator):
         )
         if solution.smoothing:
             self._check_regularised(design, solution, solution.smoothing)
+            self._check_overlap(outcome)
         else:
             self._check(design, solution, np.diag(covariance)[:: solution.totals.shape[1]])
         self.estimates_ = self.totals_.estimates()
@@ -156,6 +157,18 @@ class BasisUnfolding(Estimator):
             self.warnings_.append(
                 f"the yield of {design.report.describe(int(vague.argmax()))} is under {_SIGNIFICANT_YIELD} "
                 "errors, so the errors of its moments are not reliable"
+            )
+
+    def _check_overlap(self, outcome: Outcome) -> None:
+        inner, system = len(outcome.design.test.cells), outcome.system
+        seen, simulated = (
+            counts[:inner].sum() / counts.sum()
+            for counts in (system.data[:, 0], system.response[:, 0, :, 0].sum(axis=1))
+        )
+        if seen < simulated / 20:
+            self.warnings_.append(
+                f"only {seen:.2%} of the data lie in the measured cells, against {simulated:.0%} of the "
+                "simulation; check that both have the same units"
             )
 
     def _check(self, design: Design, solution: Solution, variance: np.ndarray) -> None:

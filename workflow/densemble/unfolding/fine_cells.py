@@ -27,7 +27,8 @@ def fine_design(
     report, own_cells = design.report, any(v.measured_limits for v in settings.variables)
     if simulation.relative_errors is not None:
         fits = max(len(report.cells), len(design.test.cells)) <= MAX_REGULARISED
-        return design if fits else None
+        ratio = Basis.on(report.cells, report.names, report.functions, np.mean(report.cells.boxes, axis=0))
+        return replace(design, ratio=ratio) if fits else None
     step = 1 + len(simulation.weights) // _ENOUGH_FOR_CUTS
     points = stack(simulation.generated.variables, slice(None, None, step), len(simulation.weights[::step]))
     cells, numbers = report.cells, np.arange(len(report.cells))

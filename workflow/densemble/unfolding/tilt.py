@@ -15,7 +15,7 @@ def tilt_shift(design: Design, system: System, solution: Solution, binned: bool)
     inner, reported = len(design.ratio.cells), len(solution.totals)
     ratio = solution.coefficients[:inner, 0]
     low, high = design.ratio.cells.boxes
-    slopes = _log_slopes((low + high) / 2, high - low, ratio)
+    slopes = _log_slopes((low + high) / 2 if binned else design.ratio.inner_centres, high - low, ratio)
     if binned:
         measured = _binned_moments(
             system.response[:, :1, :inner, 0], system.projection[:, 0, :inner, 0].sum(0)
