@@ -1,11 +1,15 @@
 """A bare vector or matrix of numbers: from text, a NumPy file, or a histogram in a ROOT file."""
 
+import csv
 import re
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from densemble.errors import InputError
+from densemble.storage.numerals import NumeralError, parse_numbers, possible_marks
 from densemble.storage.tables import open_root
 
 _IN_ROOT_FILE = re.compile(r"(.*\.root):(.+)", re.IGNORECASE)
@@ -27,10 +31,11 @@ def read_matrix(path: Path, errors: bool = False) -> np.ndarray:
     else:
         try:
             values = np.load(path).astype(float) if path.suffix.lower() == ".npy" else _from_text(path)
+        except InputError:
+            raise
         except (ValueError, EOFError):
             raise InputError(
-                f"{path}: expected rows of equally many numbers with decimal points, a .npy file, or "
-                "FILE.root:HISTOGRAM"
+                f"{path}: expected rows of equally many numbers, a .npy file, or FILE.root:HISTOGRAM"
             ) from None
     if not np.isfinite(values).all():
         raise InputError(f"{path}: a value is missing or infinite")
@@ -38,9 +43,22 @@ def read_matrix(path: Path, errors: bool = False) -> np.ndarray:
 
 
 def _from_text(path: Path) -> np.ndarray:
-    """One line of names may stand above the numbers."""
-    lines = [line.partition("#")[0].strip(" \t,;") for line in path.read_text("utf-8-sig").splitlines()]
-    rows = [re.split(r"\s*;\s*" if ";" in line else r"\s*,\s*|\s+", line) for line in lines if line]
-    rows = [[cell.strip('"').replace(",", ".") for cell in row] for row in rows]
-    named = bool(rows) and not any(re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", cell) for cell in rows[0])
-    return np.array(rows[named:], float, ndmin=2)
+    """Comments, and lines of text above the numbers, are skipped."""
+    lines = [
+        line.strip() for line in path.read_text("utf-8-sig").splitlines() if not re.match(r"#(\s|$)", line)
+    ]
+    lines = [line for line in lines if line.strip(",; \t")]
+    separator = next((each for each in ";\t," if lines and each in lines[-1]), " ")
+    cells = csv.reader((line.rstrip(separator) for line in lines), delimiter=separator, skipinitialspace=True)
+    rows = list(
+        dropwhile(lambda row: not any(map(possible_marks, row)), ([*map(str.strip, row)] for row in cells))
+    )
+    if not rows or len(set(map(len, rows))) > 1:
+        raise ValueError
+    try:
+        numbers = parse_numbers(pa.array([cell for row in rows for cell in row]), separator)
+    except NumeralError as error:
+        raise InputError(
+            f"{path}, row {error.index // len(rows[0]) + 1} of the numbers: {error.cause}"
+        ) from None
+    return numbers.to_numpy().reshape(len(rows), -1)
