@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks._distortions import DETECTOR, HELD_OUT, TUNING, distorted
 from benchmarks._flight import write_events, write_level2
 from densemble.parallel import ordered_map
+from densemble.polarimetry.detector.correction import Correction
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.mission_correction import false_polarization
@@ -84,7 +85,14 @@ def remainders(kinds, model, at_2_kev=0.02, events=EVENTS, pilot=PILOT):
     blocks = list(simulate(SOURCE, DETECTOR, events, seed=31))
 
     def with_fault(kind, amplitude):
-        return join(list(ordered_map(lambda t: reconstruct(distorted(t, kind, amplitude), model), blocks)))
+        return join(
+            list(
+                ordered_map(
+                    lambda t: reconstruct(distorted(t, kind, amplitude), model, correction=Correction()),
+                    blocks,
+                )
+            )
+        )
 
     plain = with_fault(None, 0)
     with TemporaryDirectory() as folder:

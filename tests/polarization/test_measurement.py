@@ -184,6 +184,7 @@ def test_events_of_another_method_are_refused(stamp, message, source, toy, refus
         (("--phase-bins", 4), "ephemeris"),
         (("--detector-region", "1,2"), "XMIN"),
         (("--weight-column", "W_MOM"), "is for Level-2 files"),
+        (("--line", 5.9), "give --line to `densemble reconstruct`"),
         (("--page", "page.pdf"), ".html"),
     ],
 )

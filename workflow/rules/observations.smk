@@ -41,6 +41,7 @@ rule reconstruct:
             model=lambda w: TRACKS[w.tracks].model,
             level2=lambda w: TRACKS[w.tracks].level2,
             particle_cuts=lambda w: TRACKS[w.tracks].particle_cuts,
+            line=lambda w: TRACKS[w.tracks].line,
             on_board=lambda w: TRACKS[w.tracks].on_board,
             uses=lambda w: [] if TRACKS[w.tracks].model else [BUNDLED],
         ),

@@ -54,6 +54,7 @@ def _files(name: str, text: str) -> Any:
     "--smooth-width", type=float, metavar="KEV", help="Its kernel's half-width.  [default: by the signal]"
 )
 @click.option("--model", type=click.Path(path_type=Path), help="A model folder.  [default: bundled]")
+@click.option("--line", type=float, metavar="KEV", help="The source is this one line, which fixes the gain.")
 @click.option(
     "--polarized",
     type=(INPUT_FILE, float, float),
@@ -127,11 +128,11 @@ def command(
         from densemble.polarimetry.exports.level1_copy import copy_name
 
         files, level2 = expand(files, tracks=True)
-        analysis = analysis.model_copy(update={"level2": (*analysis.level2, *level2)})
         for copy in (export_level1 / copy_name(file) for file in files):
             refuse_overwrite(copy, inputs)
             refuse_overwrite(copy.with_suffix(".parquet"), inputs)
-        files = tuple(export_level1_copies(files, export_level1, analysis.model))
+        files = tuple(export_level1_copies(files, export_level1, analysis.model, analysis.line))
+        analysis = analysis.model_copy(update={"level2": (*analysis.level2, *level2), "line": None})
     measurement = measure_polarization(files, analysis)
     if export:
         script = export_events(measurement, export, arf, extended)

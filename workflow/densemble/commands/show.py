@@ -10,7 +10,7 @@ from densemble.commands.analysis_options import analysis_options, chosen_analysi
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
 from densemble.errors import InputError
 from densemble.plots.tracks import plot_reconstructions
-from densemble.polarimetry.reconstruct import reconstruct
+from densemble.polarimetry.reconstruct import reconstruct, survey_file
 from densemble.storage.atomic import refuse_overwrite
 from densemble.tracks.files import read_chosen, track_info
 
@@ -43,8 +43,9 @@ def command(
     chosen = list(range(min(total, _USUAL_EVENTS))) if events is None else _parse_events(events)
     batch = read_chosen(tracks, chosen)
     model, thresholds = chosen_analysis(folder, moments_only, threshold, moment_threshold, "cpu")
-    columns = reconstruct(batch, model, thresholds) | {"event": np.array(chosen)}
-    plot_reconstructions(output, batch, columns, thresholds.cluster)
+    correction = survey_file(tracks, model, thresholds).correction
+    columns = reconstruct(batch, model, thresholds, correction) | {"event": np.array(chosen)}
+    plot_reconstructions(output, correction(batch), columns, thresholds.cluster)
     report({"output": output, "events": chosen}, f"{output}: {len(chosen)} of {total:,} events", as_json)
 
 

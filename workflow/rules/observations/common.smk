@@ -20,6 +20,7 @@ class Tracks(NamedTuple):
     level2: tuple = ()
     particle_cuts: bool = True
     on_board: bool = False
+    line: float | None = None
 
     @property
     def label(self):
@@ -29,7 +30,7 @@ class Tracks(NamedTuple):
             if self.level2 or self.on_board
             else ""
         )
-        digest = hashlib.sha256(f"{self.path}{choice}".encode()).hexdigest()
+        digest = hashlib.sha256(f"{self.path}{choice}{self.line or ''}".encode()).hexdigest()
         return f"{file_name(self.path.name.partition('.')[0])}-{digest[:6]}"
 
     @property
@@ -38,7 +39,7 @@ class Tracks(NamedTuple):
 
 
 def source(path, given):
-    return Tracks(path, given.model, given.level2, given.particle_cuts)
+    return Tracks(path, given.model, given.level2, given.particle_cuts, line=given.line)
 
 
 def unpolarized(path, given):
@@ -84,7 +85,7 @@ def analysis(wildcards):
         beam.model_copy(update={"path": whole(beam.path, given).events}) for beam in given.polarized
     )
     flat = tuple(unpolarized(path, given).events for path in given.unpolarized)
-    return given.model_copy(update={"unpolarized": flat, "polarized": beams})
+    return given.model_copy(update={"unpolarized": flat, "polarized": beams, "line": None})
 
 
 def bundled_model(wildcards):

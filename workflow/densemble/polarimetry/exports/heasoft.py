@@ -10,7 +10,9 @@ from densemble.polarimetry.reconstruct import reconstruct_file
 from densemble.tracks.files import track_info
 
 
-def export_level1_copies(files: Sequence[Path], folder: Path, model: Path | None = None) -> list[Path]:
+def export_level1_copies(
+    files: Sequence[Path], folder: Path, model: Path | None = None, line: float | None = None
+) -> list[Path]:
     """Write NAME_nn.fits and the events NAME_nn.parquet for each file, and return the events' paths."""
     copies = [folder / copy_name(file) for file in files]
     for file, copy in zip(files, copies, strict=True):
@@ -23,6 +25,6 @@ def export_level1_copies(files: Sequence[Path], folder: Path, model: Path | None
         track_info(file)
     network = load_model(model)
     for file, copy in zip(files, copies, strict=True):
-        reconstruct_file(file, copy.with_suffix(".parquet"), network)
+        reconstruct_file(file, copy.with_suffix(".parquet"), network, line=line)
         write_level1_copy(file, copy.with_suffix(".parquet"), copy)
     return [copy.with_suffix(".parquet") for copy in copies]

@@ -11,11 +11,18 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS
-from densemble.polarimetry.calibration.stored import Calibration, read_calibration
+from densemble.polarimetry.calibration.state import DetectorState
+from densemble.polarimetry.calibration.stored import (
+    Calibration,
+    read_atlas,
+    read_calibration,
+    released_folder,
+)
 from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model_folder import ModelFolder, open_model_folder
 from densemble.polarimetry.observation.exposure import Exposure, Origin, added, equal_pieces
 from densemble.polarimetry.observation.level2 import Level2Lists
+from densemble.polarimetry.observation.screening import findings_of
 from densemble.polarimetry.observation.selection import (
     from_source_on_board,
     lines_on_board,
@@ -23,7 +30,6 @@ from densemble.polarimetry.observation.selection import (
     without_particles,
 )
 from densemble.polarimetry.thresholds import Thresholds
-from densemble.storage.columns import take
 from densemble.storage.parquet import Columns, is_parquet, iter_columns, open_parquet, read_stamp, stamp_of
 from densemble.tracks.files import track_columns, track_info
 from densemble.tracks.flags import NO_ANSWER, STRAY
@@ -45,6 +51,7 @@ _NEEDED = (
     *SHAPE_COLUMNS,
 )
 _OPTIONAL = ("time", "trg_id", "true_z", "x_moments", "y_moments")
+_EVEN_PIXELS = 0.05
 _POINTING = {"OBS_ID", "RA_OBJ", "RA_PNT"}
 
 
@@ -90,11 +97,13 @@ def selected_rows(
     return chosen.events["row"], chosen.events["energy"]
 
 
-def rows_on_board(tracks: Path) -> np.ndarray | None:
-    """Those of the unpolarized calibration sources, or None if the file has none."""
+def rows_on_board(tracks: Path) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
+    """Those of the unpolarized calibration sources and their lines in keV, unless the file has none."""
     rows = scan(tracks)
-    chosen = [from_source_on_board(rows, line).events["row"] for line in lines_on_board(rows)]
-    return np.unique(np.concatenate(chosen)) if chosen else None
+    energies = np.zeros(len(rows), np.float32)
+    for line in lines_on_board(rows):
+        energies[from_source_on_board(rows, line).events["row"]] = line
+    return (np.flatnonzero(energies), energies[energies > 0]) if energies.any() else (None, None)
 
 
 def not_in_level2(exposure: Exposure, level2: Sequence[Path]) -> InputError:
@@ -114,29 +123,34 @@ class Reader:
         self._folder, self._simulation, self._notes = model, simulation, notes
         self._first: tuple[Path, _Method] | None = None
 
-    def read(self, path: Path, choose: Choice) -> Iterator[Exposure]:
-        """In pieces, the chosen events that have a track. Only chosen tracks are reconstructed."""
+    def read(self, path: Path, choose: Choice, line: float | None = None) -> Iterator[Exposure]:
+        """In pieces, the chosen events that have a track. Only chosen tracks are reconstructed.
+
+        Their energy scale is Level 2's if the choice joins one, or else that of a known `line` in keV.
+        """
         if is_events(path):
             yield from (_with_track(choose(piece)) for piece in self._pieces(path, path))
             return
         # Torch and numba take seconds to import, and event files need neither.
         from densemble.polarimetry.reconstruct import reconstruct_file
 
-        rows = scan(path)
-        chosen = choose(rows)
-        removed, everything = chosen.removed, len(chosen) == len(rows)
-        known = take(rows.events, chosen.events["row"])
-        del rows, chosen
+        chosen = choose(scan(path))
+        removed, rows, energies = chosen.removed, chosen.events["row"], chosen.events.get("energy")
+        del chosen
         with TemporaryDirectory(prefix="densemble-") as folder:
             events = Path(folder, "events.parquet")
-            reconstruct_file(path, events, self._model, rows=None if everything else known["row"])
-            first = 0
+            reconstruct_file(
+                path, events, self._model, rows=rows if removed else None, energies=energies, line=line
+            )
             for piece in self._pieces(events, path):
-                piece = piece.with_columns(**take(known, slice(first, first + len(piece))))
-                first += len(piece)
                 piece = _with_track(choose(piece))
                 yield replace(piece, removed=added([removed, piece.removed]))
                 removed = {}
+
+    def can_use(self, line: float) -> bool:
+        """Whether the model can measure a detector's gain from this line."""
+        atlas = read_atlas(self._model_folder.folder, self._model_folder.hash)
+        return atlas is not None and atlas.energies[0] <= line <= atlas.energies[1]
 
     @property
     def model_hash(self) -> str | None:
@@ -145,7 +159,12 @@ class Reader:
 
     @cached_property
     def calibration(self) -> Calibration:
-        return read_calibration(self._model_folder.folder, self._model_folder.hash)
+        model = self.model_hash or self._model_folder.hash
+        return read_calibration(self._released(model) or self._model_folder.folder, model)
+
+    def _released(self, model: str) -> Path | None:
+        """Events of a model that was once bundled keep that model's calibration."""
+        return None if self._folder or model == self._model_folder.hash else released_folder(model)
 
     @cached_property
     def _model_folder(self) -> ModelFolder:
@@ -172,11 +191,6 @@ class Reader:
         if missing := [name for name in _NEEDED if name not in present]:
             raise InputError(f"{path}: lacks the columns {', '.join(missing)}; reconstruct its tracks again")
         self._check_method(path, _Method(stamp["model"], Thresholds.parse(stamp["thresholds"], str(path))))
-        if _origin(stamp) == "flight" and not stamp.get("equalized"):
-            self._notes.append(
-                "The Level-1 pixels are not gain-equalized, which costs a little sensitivity and may add "
-                "spurious modulation; ixpeevtrecon with writeTracks=True equalizes them."
-            )
         names = [name for name in present if name in (*_NEEDED, *_OPTIONAL) or name.startswith("mission_")]
         pieces = (
             iter_columns(stored, names=names, rows=-(-count // len(equal_pieces(count))))
@@ -184,12 +198,17 @@ class Reader:
             else [nothing]
         )
         for columns in pieces:
-            yield _exposure(path, stamp, _as_terms(columns, path))
+            exposure = _exposure(path, stamp, _as_terms(columns, path))
+            if exposure.origin == "flight" and not stamp.get("equalized"):
+                self._notes.extend(_unequalized(findings_of(exposure).state))
+            yield exposure
 
     def _check_method(self, path: Path, method: _Method) -> None:
         first, expected = self._first = self._first or (path, method)
         whose = f"{first} was"
-        if self._simulation:
+        if self._simulation and self._released(expected.model):
+            expected = expected._replace(thresholds=Thresholds())
+        elif self._simulation:
             expected = _Method(self._model_folder.hash, self._model_folder.thresholds)
             whose = "the calibration is for events"
         if method != expected:
@@ -197,6 +216,16 @@ class Reader:
                 f"{path}: reconstructed with {method}, but {whose} made with {expected}; reconstruct it "
                 "again, or name its model with --model"
             )
+
+
+def _unequalized(state: DetectorState | None) -> list[str]:
+    if state and ("pixels" in state.corrected or state.values["pixel_gain_spread"] < _EVEN_PIXELS):
+        return []
+    cause = ", and there were too few tracks to equalize them" if state else ""
+    return [
+        f"The Level-1 pixels are not gain-equalized{cause}. That costs a little sensitivity and may add "
+        "spurious modulation; ixpeevtrecon with writeTracks=True equalizes them."
+    ]
 
 
 def _as_terms(columns: Columns, path: Path) -> Columns:

@@ -13,6 +13,7 @@ from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.exposure import Exposure, Frame, added, by_file, within
 from densemble.polarimetry.observation.good_times import live_time
 from densemble.polarimetry.observation.sample import Bin, Sample
+from densemble.polarimetry.observation.screening import findings_of
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.observation.stokes import Estimate
 from densemble.polarimetry.observation.units import Agreement
@@ -87,6 +88,7 @@ class Measurement:
                     "background_scale": first.sky and first.sky.area_ratio,
                     "selected": selected,
                     "removed": added(removed),
+                    "detector": (state := findings_of(first).state) and state.model_dump(mode="json"),
                     "domain_effects": first.comparison.effects,
                 }
             )

@@ -50,7 +50,7 @@ class Selector:
         unlisted, listed_units = [], set()
         for place, path in enumerate(paths):
             joined = False
-            for piece in self.reader.read(path, choose):
+            for piece in self.reader.read(path, choose, analysis.line):
                 self._seen.add(piece)
                 if lists is None or len(piece):
                     joined = lists is not None
@@ -101,7 +101,7 @@ class Selector:
     def reference(self, path: Path, line: float | None = None) -> Exposure:
         """A calibration file, whole, or its events of one line on board."""
         choose = partial(selection.from_source_on_board, line=line) if line else selection.observing
-        pieces = list(self.reader.read(path, choose))
+        pieces = list(self.reader.read(path, choose, line if line and self.reader.can_use(line) else None))
         whole = replace(
             pieces[0], events=join([p.events for p in pieces]), removed=added(p.removed for p in pieces)
         )

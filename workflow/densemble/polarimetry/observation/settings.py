@@ -80,6 +80,7 @@ class Analysis(Settings):
     smooth_width: float | None = Field(default=None, ge=0.05, le=15)
 
     model: Path | None = None
+    line: float | None = Field(default=None, gt=0, le=15, description="The source is this one line, in keV.")
     polarized: tuple[PolarizedFile, ...] = ()
     counts_per_kev: float | None = Field(default=None, gt=0)
     unpolarized: tuple[Path, ...] = ()

@@ -7,13 +7,14 @@ from pathlib import Path
 from densemble.errors import InputError
 from densemble.parallel import ordered_map
 from densemble.polarimetry.observation.folder import expand, find_units
+from densemble.polarimetry.observation.inputs import is_events
 from densemble.polarimetry.observation.lists import check_areas
 from densemble.polarimetry.observation.mission_files import has_pixels, is_list
 from densemble.polarimetry.observation.settings import FOR_LISTS, Analysis
 
 _FOR_TRACKS = (
     *("detector_region", "gas_only", "level2", "barycentred", "rotation"),
-    *("true_energy_bins", "model", "polarized", "unpolarized"),
+    *("true_energy_bins", "model", "line", "polarized", "unpolarized"),
 )
 
 
@@ -59,6 +60,10 @@ def find_sources(paths: Sequence[Path], analysis: Analysis) -> Sources:
     level2 = tuple(dict.fromkeys((*analysis.level2, *level2, *own)))
     if analysis.barycentred and not level2:
         raise InputError("a barycentred file lends its times through the Level-2 file; give that too")
+    if analysis.line and level2:
+        raise InputError(f"{level2[0]}: gives the energy scale already; leave out --line")
+    if analysis.line and (events := [path for path in tracks if is_events(path)]):
+        raise InputError(f"{events[0]}: is reconstructed already; give --line to `densemble reconstruct`")
     if len(analysis.rotation) not in (0, 1, len(tracks)):
         raise InputError(
             f"--rotation: {len(analysis.rotation)} angles for {len(tracks)} files; give one, or one each"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from densemble.polarimetry.observation.exposure import FRAMES
+from densemble.polarimetry.observation.exposure import FRAMES, by_file
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sample import Bin
-from densemble.polarimetry.observation.screening import STRAYS
+from densemble.polarimetry.observation.screening import STRAYS, findings_of
 from densemble.polarimetry.observation.stokes import Estimate
 from densemble.storage.rounding import with_error
 
@@ -73,6 +73,10 @@ def overview(measurement: Measurement) -> list[tuple[str, str]]:
                 f"χ² = {test.chi2:.1f} for {test.degrees_of_freedom}, a chance of {test.chance:.2g}",
             )
         )
+    files = by_file(measurement.exposures)
+    for first, *_ in files:
+        if state := findings_of(first).state:
+            rows.append(("Detector", state.describe() + f" ({first.path.name})" * (len(files) > 1)))
     return rows
 
 
