@@ -20,5 +20,5 @@ dependencies:
   - scipy>=1.15
   - tabulate>=0.9
   - tqdm>=4.66
-  - uproot>=5
+  - uproot>=5.7
   - xraydb>=4.5
