@@ -23,9 +23,7 @@ cluster:
 detector: # or the name of a file of these settings
   pressure: 645 # mbar
   gas_only: false
-thresholds: # ADC counts
-  cluster: 20
-  moments: 36
+thresholds: null # follow the detector's noise: { cluster: 20, moments: 36 } ADC counts for this one
 shard_events: 2_000_000
 
 training_set:
@@ -43,6 +41,10 @@ network:
   width: 32
   blocks: 4
   context: 128
+  frame: axis
+  faint_share: 0.35
+start_from: null # the folder of a model whose weights the members start from
+imitate: false # true learns that model's answers, not the truth
 training:
   optimizer: muon
   learning_rate: 3e-3
@@ -96,4 +98,4 @@ figures:
 
 export: # for the target `model`
   members: null # all but the classifier
-  calibration: { events: 4_000_000, varied_events: 500_000 }
+  calibration: { events: 4_000_000, varied_events: 500_000, gain_range: 2.25, shape_events: null }

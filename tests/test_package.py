@@ -111,6 +111,28 @@ def test_a_home_without_locks_that_cannot_be_written(tmp_path):
     assert list(tmp_path.glob("densemble-*/**/*.nbc"))
 
 
+def test_a_second_thread_waits_for_numbas_extensions(tmp_path):
+    """It would compile against half-filled tables."""
+    (described := tmp_path / "slow-1.dist-info").mkdir()
+    (described / "METADATA").write_text("Name: slow\nVersion: 1\n")
+    (described / "entry_points.txt").write_text("[numba_extensions]\ninit = slow:init\n")
+    (tmp_path / "slow.py").write_text(
+        "import threading, time\nbegun, order = threading.Event(), []\n"
+        "def init(): begun.set(); time.sleep(1.5); order.append('extension')"
+    )
+    code = (
+        "import threading, slow, numba, densemble.compiled\n"
+        "first, second = numba.njit(lambda: 1), numba.njit(lambda: 2)\n"
+        "second.compile = lambda types, real=second.compile: (slow.order.append('compile'), real(types))[1]\n"
+        "threading.Thread(target=first).start(); slow.begun.wait(60); second(); print(*slow.order)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        == "extension compile\n"
+    )
+
+
 def test_links_in_the_docs_lead_somewhere():
     broken = []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:

@@ -47,6 +47,8 @@ def working_folder(tmp_path, monkeypatch):
         ({"export": {"members": ["classifier-00"]}}, "export.members"),
         ({"cluster": {"partition": "a; b"}}, "cluster.partition"),
         ({"detector": "gone.yaml"}, "detector: there is no file gone.yaml"),
+        ({"start_from": "."}, "not a model"),
+        ({"imitate": True}, "imitate: name the model"),
         ({"name": "../elsewhere"}, "name: "),
         ({"study": "polarimetri"}, "study: 'polarimetri' is not one of"),
     ],
@@ -128,6 +130,18 @@ def test_a_file_of_detector_settings_replaces_the_detector_and_can_be_amended(tm
     (tmp_path / "mine.yaml").write_text("detector: detector.yaml\n")
     study = load_study([tmp_path / "mine.yaml"], {"detector": {"noise": 11}})
     assert study.detector == study.training_set.detector == Detector(gain=150, noise=11)
+
+
+def test_thresholds_and_the_scale_of_charges_follow_the_detector():
+    def derived(**values):
+        study = load_study(values=values)
+        thresholds = study.chosen_thresholds()
+        return thresholds.cluster, thresholds.moments, study.named_members()["gaussian-00"].charge_scale
+
+    other = {"noise": 2 * Detector().noise, "gain": 2 * Detector().gain}
+    assert derived() == (20, 36, 1)
+    assert derived(detector=other) == pytest.approx((41, 73, 0.5), rel=0.025)
+    assert derived(detector=other, thresholds={"cluster": 25})[:2] == (25, 36)
 
 
 def test_a_template_is_refused_before_snakemake_can_run_it(tmp_path):

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from densemble.ensemble.history import read_history
 from densemble.storage.shards import data_digest
 from tests.pipeline.checkouts import REPOSITORY, SMOKE, jobs_in
 
@@ -56,6 +57,16 @@ def test_a_setting_whose_job_fails_and_then_the_old_one_again(finished, smoke):
     finished.configure(training={})
     finished.run(MEMBER, CUDA_VISIBLE_DEVICES="97")
     assert finished.weights() == smoke.weights()
+
+
+def test_a_member_starts_from_a_stored_model_and_follows_its_content(finished):
+    start = shutil.copytree(finished.root / MEMBER, finished.root / "my {start}")
+    finished.configure(start_from=start.name, training={"steps": 2, "checks": 1, "learning_rate": 1e-6})
+    finished.run(MEMBER)
+    before, after = (read_history(folder)["validation_loss"] for folder in (start, finished.root / MEMBER))
+    assert after[0] == pytest.approx(before.min(), abs=0.1 * (before[0] - before.min()))
+    shutil.copy(finished.root / MEMBER / "weights.safetensors", start)
+    assert finished.due(MEMBER) == {"train/gaussian-00"}
 
 
 def test_touch_keeps_the_members_of_the_first_release(finished, smoke):

@@ -39,4 +39,4 @@ ensembles:
 bootstrap: { jobs: 1 }
 
 export:
-  calibration: { events: 200_000, varied_events: 25_000 }
+  calibration: { events: 200_000, varied_events: 15_000 }

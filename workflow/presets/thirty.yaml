@@ -3,17 +3,17 @@
 name: thirty
 gpus: false
 
-# Two thirds of the cost: 31 trainings, each of steps × batch_size tracks.
+# Three quarters of the cost: 31 trainings, each of steps × batch_size tracks.
 training:
-  steps: 4000
+  steps: 5500
   batch_size: 256
   learning_rate: 6e-3
   epochs: null
   checks: 6
   patience: null
-network: { kind: hexagonal, width: 16, blocks: 3, context: 64 }
+network: { kind: hexagonal, width: 16, blocks: 3, context: 64 } # only width 16 has the fast CPU loops
 
-# A quarter of the cost: 31 members predict 2 × test_events + tuning_events tracks of each spectrum.
+# Most of the rest: 31 members predict 2 × test_events + tuning_events tracks of each spectrum.
 test_events: 60_000
 tuning_events: 30_000
 spectra:
@@ -24,7 +24,7 @@ spectra:
   - { name: PL1, source: { power_law: 1 } }
   - { name: PL2, source: { power_law: 2 }, test_events: 360_000, tuning_events: 100_000 }
 
-# The rest costs little.
+# These cost little.
 training_set:
   source: { power_law: 1, band: [1.5, 9] } # soft tracks are smaller, so a minute sees more of them
   events: 1_000_000

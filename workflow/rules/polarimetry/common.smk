@@ -4,6 +4,7 @@ from densemble.studies.polarimetry import costs
 from densemble.studies.polarimetry.track_sets import events_in_file, test_tracks, training_tracks
 
 TRAINER = "densemble.polarimetry.trainer"
+THRESHOLDS = study.chosen_thresholds()
 MEMBERS = study.named_members()
 REGRESSORS = [name for name, member in MEMBERS.items() if member.loss != "classifier"]
 EXPORTED = study.export.members or REGRESSORS
@@ -87,5 +88,9 @@ def summary_cost(wildcards):
 
 def calibration_cost(wildcards):
     calibration = study.export.calibration
-    events = calibration.events + 4 * calibration.varied_events
+    events = (
+        calibration.events
+        + 9 * calibration.varied_events
+        + (calibration.shape_events or calibration.events / 2)
+    )
     return costs.calibration_cost(study.network, len(EXPORTED), events, study.gpus)

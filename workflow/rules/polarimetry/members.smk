@@ -3,6 +3,7 @@ rule train:
     input:
         training=TRAINING.shards["training"],
         validation=TRAINING.shards["validation"],
+        start_from=own_files(study.start_from),
     output:
         member=directory("<results>/members/{member}"),
     log:
@@ -20,7 +21,8 @@ rule train:
             trainer=TRAINER,
             name=lambda w: w.member,
             seed=study.seed,
-            recipe=lambda w: {"member": MEMBERS[w.member], "thresholds": study.thresholds},
+            recipe=lambda w: {"member": MEMBERS[w.member], "thresholds": THRESHOLDS},
+            start_from=study.start_from,
             uses=[TRAINER],
             context=study.training_context(),
         ),

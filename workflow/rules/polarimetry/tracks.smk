@@ -57,6 +57,6 @@ rule moments:
     resources:
         **request(lambda w: costs.tracks_cost(test_events(w.spectrum))),
     params:
-        **stage("moments", thresholds=study.thresholds),
+        **stage("moments", thresholds=THRESHOLDS),
     shell:
         RUN_STAGE

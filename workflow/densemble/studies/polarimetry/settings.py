@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from densemble.ensemble.settings import TrainingSettings
-from densemble.planning.study import ExistingFile, TrainingStudy, check_unique
+from densemble.planning.study import ExistingFile, ExistingPath, TrainingStudy, check_unique
 from densemble.polarimetry.calibration.settings import CalibrationSettings
 from densemble.polarimetry.member_settings import Loss, MemberSettings, NetworkSettings
 from densemble.polarimetry.merit.bootstrap_settings import Bootstrap
@@ -13,6 +13,7 @@ from densemble.polarimetry.merit.ensemble_settings import Ensemble
 from densemble.polarimetry.merit.figure_settings import Figures
 from densemble.polarimetry.merit.method_settings import Method, check_methods
 from densemble.polarimetry.merit.tuning_settings import Tuning
+from densemble.polarimetry.model_folder import open_model_folder
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.settings import Settings
 from densemble.tracks.simulation.settings import Detector, Source
@@ -84,12 +85,14 @@ class Export(Settings):
 
 class Study(TrainingStudy):
     detector: Detector
-    thresholds: Thresholds
+    thresholds: Thresholds | None = None
     shard_events: Events
     training_set: TrainingSet
     members: dict[Loss, NonNegativeInt]
     network: NetworkSettings
     training: TrainingSettings
+    start_from: ExistingPath | None = None
+    imitate: bool = False
     batch_sizes: tuple[PositiveInt, ...] = ()
     members_per_prediction: PositiveInt
     test_events: Events
@@ -115,6 +118,10 @@ class Study(TrainingStudy):
     def _check(self) -> Self:
         if not 0 < sum(self.members.values()) <= MAX_MEMBERS:
             raise ValueError(f"members: ask for between 1 and {MAX_MEMBERS} in all")
+        if self.start_from:
+            open_model_folder(self.start_from)
+        elif self.imitate:
+            raise ValueError("imitate: name the model to imitate in start_from")
         self._check_export()
         self._check_tracks()
         if self.spectra:
@@ -148,6 +155,9 @@ class Study(TrainingStudy):
                         raise ValueError(f"{role}: {path} is in {roles[identity]} too; use each file once")
                     roles[identity] = role
 
+    def chosen_thresholds(self) -> Thresholds:
+        return self.thresholds or Thresholds.for_noise(self.detector.noise, self.detector.threshold)
+
     def pool_sizes(self, spectrum: Spectrum) -> dict[str, int]:
         test = spectrum.test_events or self.test_events
         return {
@@ -158,12 +168,15 @@ class Study(TrainingStudy):
 
     def named_members(self) -> dict[str, MemberSettings]:
         """A member's name fixes its seed and batch size, so adding members leaves the others as they are."""
+        gain = 1 if self.training_set.files else self.training_set.detector.relative_gain
         sizes = self.batch_sizes or (self.training.batch_size,)
         return {
             f"{loss}-{index:02d}": MemberSettings(
                 network=self.network,
                 loss=loss,
                 training=self.training.model_copy(update={"batch_size": sizes[index % len(sizes)]}),
+                charge_scale=1 / gain,
+                imitate=self.imitate,
             )
             for loss, count in sorted(self.members.items())
             for index in range(count)
