@@ -86,5 +86,12 @@ def run():
         write_many_events(folder / "many.parquet")
         return [
             _row("a gzipped folder of 7.4 million rows", folder / "01001001", "--page", folder / "page.html"),
-            _row("50 million events", folder / "many.parquet", "--energy-bins", "2,4,8"),
+            _row(
+                "50 million events",
+                folder / "many.parquet",
+                "--energy-bins",
+                "2,4,8",
+                "--page",
+                folder / "page.html",
+            ),
         ]

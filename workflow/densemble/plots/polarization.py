@@ -155,15 +155,15 @@ def _percent(degree: float, place: int) -> str:
 
 def plot_modulation_curve(path: Path, measurement: Measurement) -> None:
     """The weighted, background-subtracted distribution of angles, and the measured polarization's curve."""
-    events = measurement.sample.band(*measurement.band).columns("stokes", "factor", "weight")
-    estimate = measurement.estimate
-    angle, weight = np.degrees(np.angle(events["stokes"])) / 2, events["factor"] * events["weight"]
-    place = np.minimum((angle + 90) / 180 * _ANGLE_BINS, _ANGLE_BINS - 1).astype(np.intp)
-    sums, squares = (np.bincount(place, weight**power, _ANGLE_BINS) for power in (1, 2))
+    estimate, (sums, squares) = measurement.estimate, np.zeros((2, _ANGLE_BINS))
     centres, fine = (np.arange(_ANGLE_BINS) + 0.5) * 180 / _ANGLE_BINS - 90, np.linspace(-90, 90, 181)
-    # Where spurious modulation was subtracted from Q and U, their angle alone has lost only half of it.
-    left = weight @ (events["stokes"] - 2 * np.exp(2j * np.radians(angle)))
-    sums += (left * np.exp(-2j * np.radians(centres))).real / _ANGLE_BINS
+    for _, part in measurement.sample.band(*measurement.band).calibrated():
+        stokes, weight = part.events["stokes"], part.events["factor"] * part.events["weight"]
+        place = np.minimum((np.angle(stokes) / np.pi + 1) / 2 * _ANGLE_BINS, _ANGLE_BINS - 1).astype(np.intp)
+        # Where spurious modulation was subtracted from Q and U, their angle alone has lost only half of it.
+        left = (weight @ (stokes - 2 * np.sign(stokes)) * np.exp(-2j * np.radians(centres))).real
+        sums += np.bincount(place, weight, _ANGLE_BINS) + left / _ANGLE_BINS
+        squares += np.bincount(place, weight**2, _ANGLE_BINS)
     amplitude = estimate.degree * estimate.modulation_factor
     with figure(path, 5.4, 3.4) as drawing:
         axes = drawing.subplots()

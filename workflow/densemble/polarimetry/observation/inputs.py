@@ -1,5 +1,6 @@
 """Events from event files, or from track files by reconstructing the rows that will be used."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from densemble.errors import InputError
+from densemble.parallel import ordered_map
 from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS
 from densemble.polarimetry.calibration.state import DetectorState
 from densemble.polarimetry.calibration.stored import (
@@ -31,7 +33,8 @@ from densemble.polarimetry.observation.selection import (
 )
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.storage.parquet import Columns, is_parquet, iter_columns, open_parquet, read_stamp, stamp_of
-from densemble.tracks.files import track_columns, track_info
+from densemble.tracks.files import track_chunks, track_columns, track_info, write_tracks
+from densemble.tracks.fits_stream import is_gzipped
 from densemble.tracks.flags import NO_ANSWER, STRAY
 
 if TYPE_CHECKING:
@@ -138,10 +141,13 @@ class Reader:
         removed, rows, energies = chosen.removed, chosen.events["row"], chosen.events.get("energy")
         del chosen
         with TemporaryDirectory(prefix="densemble-") as folder:
-            events = Path(folder, "events.parquet")
-            reconstruct_file(
-                path, events, self._model, rows=rows if removed else None, energies=energies, line=line
-            )
+            tracks, events = path, Path(folder, "events.parquet")
+            if removed and is_gzipped(path):
+                # Reconstruction passes over its file three times, and each pass would unzip all of this one.
+                decoded = ordered_map(operator.call, track_chunks(path, rows=rows))
+                write_tracks(tracks := Path(folder, "tracks.parquet"), decoded, track_info(path).provenance())
+            chosen_rows = rows if removed and tracks == path else None
+            reconstruct_file(tracks, events, self._model, rows=chosen_rows, energies=energies, line=line)
             for piece in self._pieces(events, path):
                 piece = _with_track(choose(piece))
                 yield replace(piece, removed=added([removed, piece.removed]))
