@@ -1,4 +1,4 @@
-"""A downloaded observation of the usual size, and 50 million events. It needs 15 GB of scratch space."""
+"""A downloaded observation of the usual size, and 50 million events. It needs 10 GB of scratch space."""
 
 import json
 from dataclasses import replace

@@ -102,9 +102,8 @@ def result(observation, measured):
     """With its page, and the number of rows that were reconstructed."""
     reconstructed, original = [], reconstruction.reconstruct_file
 
-    def counting(*arguments, rows, **options):
-        reconstructed.append(len(rows))
-        return original(*arguments, rows=rows, **options)
+    def counting(*arguments, **options):
+        reconstructed.append(original(*arguments, **options).events)
 
     source = region(observation.parent / "my source.reg", "circle(300.5,300.5,200)")
     with pytest.MonkeyPatch.context() as patch:

@@ -75,8 +75,11 @@ def plot_contours(path: Path, estimate: Estimate, frame: Frame) -> None:
             )
         drawing.legend(handles=handles, loc="outside lower center", ncols=4)
         if frame == "sky":
-            mark_compass(axes, (1.12, 0.92), "black")
-        drawing.suptitle(f"Degree (radius) and angle in the {frame} frame", fontsize="medium")
+            mark_compass(axes, (1.2, 0.92), "black")
+        drawing.suptitle(
+            f"Degree (radius) and angle in the {frame} frame" + ("" if wide else "; sector widened"),
+            fontsize="medium",
+        )
 
 
 def _angle_label(degrees: float) -> str:

@@ -50,7 +50,8 @@ def plot_sky(path: Path, measurement: Measurement) -> None:
         extent = (*east(edges[[0, -1]]), *north(edges[[0, -1]]))
         norm = AsinhNorm(max(float(np.median(image[image > 0])), 1), vmin=0)
         shown = axes.imshow(image, "gray_r", norm, origin="lower", extent=extent)
-        bar = drawing.colorbar(shown, label="Events in a cell", shrink=0.8, format="{x:g}")
+        ticks = [0, *(10**n for n in range(9) if norm.linear_width / 3 < 10**n <= image.max())]
+        bar = drawing.colorbar(shown, label="Events in a cell", shrink=0.8, ticks=ticks, format="{x:g}")
         bar.ax.yaxis.set_minor_locator(NullLocator())
         handles = []
         for name, region, colour in (
