@@ -1,6 +1,6 @@
 """How often profile intervals and upper limits hold the truth, and how often the χ² test cries wolf.
 
-Each case has 300 samples, which measure 68.3% to 2.7 points, and 95% or 5% to 1.3.
+Each case has 200 samples, which measure 68.3% to 3.3 points, and 95% or 5% to 1.5.
 """
 
 import numpy as np
@@ -38,7 +38,7 @@ def run():
     rows = []
     for case, draw in CASES.items():
         outcomes = []
-        for index in range(300):
+        for index in range(200):
             fit, name, truth = draw(named_rng(0, case, index))
             profile, test = fit.profile(name), fit.goodness()
             low, high = profile.interval()

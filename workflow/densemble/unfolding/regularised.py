@@ -21,6 +21,7 @@ from densemble.unfolding.sums import System
 # Prior variances: of the overall level and of each outside cell's, in the logarithm, and of a term's level.
 _LEVEL, _TERM_LEVEL = 4.0, 0.5
 _ROUNDS, _MOST_STEPS = 2, 200
+_MISSING_EVENTS = 3
 _FEWEST_EVENTS = 1e-4  # in a cell, which keeps its logarithm finite
 
 
@@ -171,7 +172,12 @@ class _Problem:
         # The response's columns are multinomial.
         squares = ratio**2 * self._weight
         shares = self._counts[cell] * self._constant[:, None]
-        noise = np.diag((variance + self._counts @ squares)[cell] * self._size)
+        # A measured cell with few simulated events may lack just those that are reweighted most. Its misfit
+        # must not pass for structure in the truth.
+        simulated = self._counts.sum(axis=1) ** 2 / np.maximum(self._counts @ self._weight, 1e-300) + 1e-9
+        larger = np.maximum(self._seen, expected)
+        sparse = (larger**2 - expected**2) / simulated + (_MISSING_EVENTS * larger / simulated) ** 2
+        noise = np.diag((variance + self._counts @ squares + sparse)[cell] * self._size)
         noise -= (shares * squares / np.maximum(self._generated, self._accepted)) @ shares.T
         residual = (self.system.data - self.luminosity * self.background)[self.equations] - slopes[:, 0].sum(
             axis=1
