@@ -129,7 +129,7 @@ METHODS = {
 def compare(name, methods, repetitions):
     example, timings = EXAMPLES[name], {method: [] for method in methods}
     for index in range(repetitions):
-        samples = example.samples(named_rng(0, name, index))
+        samples = example.samples(named_rng(2, name, index))
         for method, taken in timings.items():
             taken.append(time_call(lambda m=method, s=samples: METHODS[m](example, *s)))
     for method, taken in timings.items():

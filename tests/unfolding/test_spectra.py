@@ -9,6 +9,7 @@ import yaml
 
 from benchmarks.unfolding_spectra import EXAMPLES, compare
 from densemble.errors import InputError
+from densemble.statistics.seeds import named_rng
 from densemble.unfolding.estimator import BasisUnfolding
 
 NARROW, SHIFTED = EXAMPLES["OmniFold"], EXAMPLES["RooUnfold, 8 bins"]
@@ -33,6 +34,12 @@ def test_total_errors_cover_where_the_simulation_has_the_wrong_shape(name, most)
     (row,) = compare(name, ["densemble, events"], 8)
     assert row["RMS error"] < most
     assert 50 < row["within 1 (%)"] < 90 < row["within 1.96 (%)"] + 3
+
+
+def test_measured_cells_with_few_simulated_events_do_not_roughen_the_result():
+    """In this draw, a tail cell has 50 data and one simulated event."""
+    model = unfold(NARROW, *NARROW.samples(named_rng(0, "OmniFold", 47)))
+    assert np.sqrt(np.mean((model.estimates_.values[:, 0] - NARROW.yields) ** 2)) < 200
 
 
 def test_a_resonance_that_the_simulation_lacks_is_not_smoothed_away():

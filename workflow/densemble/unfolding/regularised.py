@@ -44,9 +44,9 @@ def solve_regularised(
     priors += [_TERM_LEVEL + 0.01 * pilot] * (len(functions) - 1)
     theta = problem.mode(problem.start(mean), mean, priors, 0.1)
     for rounds in range(1, _ROUNDS + 1):
-        mean, priors = _chosen_priors(problem, theta, shapes, baselines, priors)
+        mean, priors, cautious = _chosen_priors(problem, theta, shapes, baselines, priors)
         theta = problem.mode(theta, mean, priors, 1e-3 if rounds == _ROUNDS else 0.1)
-    return problem.solution(theta, priors)
+    return problem.solution(theta, priors, cautious)
 
 
 def _chosen_priors(
@@ -55,7 +55,7 @@ def _chosen_priors(
     shapes: list[np.ndarray],
     baselines: list[tuple[np.ndarray, np.ndarray]],
     priors: list[np.ndarray],
-) -> tuple[np.ndarray, list[np.ndarray]]:
+) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
     """The yields' prior given that of the terms, then the reverse, on the problem as linearised at θ."""
     at, inner = problem.linearised(theta), len(problem.places)
     of_yields, of_terms = at.slopes[:, :1], at.slopes[:, 1:]
@@ -68,12 +68,14 @@ def _chosen_priors(
         )
     best, mean, fixed, residual = max(candidates, key=lambda candidate: candidate[0].log_evidence)
     chosen, terms = [fixed + problem.padded(best.covariance)], of_terms.shape[1]
+    cautious = [fixed + problem.padded(best.cautious)]
     if terms:
         level = _TERM_LEVEL * problem.levels
         noise = at.noise + _spread(at.slopes, chosen + [level] * terms)
         best = choose_prior(shapes, of_terms[..., :inner], noise, residual)
         chosen += [level + problem.padded(best.covariance)] * terms
-    return mean, chosen
+        cautious += [level + problem.padded(best.cautious)] * terms
+    return mean, chosen, cautious
 
 
 def _spread(slopes: np.ndarray, priors: list[np.ndarray]) -> np.ndarray:
@@ -212,7 +214,7 @@ class _Problem:
             "the regularised solution does not settle; check that the simulation describes the data"
         )
 
-    def solution(self, theta: np.ndarray, priors: list[np.ndarray]) -> Solution:
+    def solution(self, theta: np.ndarray, priors: list[np.ndarray], cautious: list[np.ndarray]) -> Solution:
         design, at, reported = self.design, self.linearised(theta), len(self.design.report.cells)
         projection = self.system.projection[:reported, :, self.cells][..., self.functions]
         by_theta = self._slopes(projection.reshape(-1, *projection.shape[2:]).transpose(0, 2, 1), theta)
@@ -222,7 +224,7 @@ class _Problem:
         )
         # How a change of the truth fails to show in the result.
         missed = by_theta - np.tensordot(gain, at.slopes, 1)
-        bias = _spread(missed, priors) + self._unseen(totals, missed, priors)
+        bias = _spread(missed, cautious) + self._unseen(totals, missed, cautious)
         coefficients, transfer = np.zeros(design.ratio.shape), np.zeros((totals.size, *self.equations.shape))
         coefficients[len(design.ratio.cells) :, 0] = self.luminosity
         coefficients[self.cells[:, None], self.functions] = self._coefficients(theta).T

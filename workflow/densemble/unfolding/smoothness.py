@@ -12,7 +12,8 @@ _SLOPE, _CURVATURE = 5.0, 10.0
 
 
 class Prior(NamedTuple):
-    covariance: np.ndarray
+    covariance: np.ndarray  # at each shape's typical amplitude, for the estimate
+    cautious: np.ndarray  # at its mean square amplitude, for the bias
     log_evidence: float
 
 
@@ -44,7 +45,7 @@ def choose_prior(
 
     `residual` is `slopes` times the unknowns, plus noise of that covariance. `slopes` has shape (equations,
     functions, places), and the functions share the prior. Rough priors that the data cannot exclude dominate
-    the average, so it regularises no more than the data allow.
+    the cautious average, so the error allows for them.
     """
     root = linalg.cholesky(noise, lower=True)
     white = linalg.solve_triangular(root, slopes.reshape(len(slopes), -1), lower=True).reshape(slopes.shape)
@@ -58,5 +59,8 @@ def choose_prior(
         pulls = (residual @ basis @ directions)[:, None]
         scores += np.sum(pulls**2 * signal / (1 + signal) - np.log1p(signal), axis=2) / 2
     evidence = np.logaddexp.reduce(scores, axis=None)
-    covariance = np.tensordot(np.exp(scores - evidence) @ _AMPLITUDES**2, shapes, 1)
-    return Prior(covariance, float(evidence - np.log(np.diag(root)).sum()))
+    chances = np.exp(scores - evidence)
+    shares = np.maximum(chances.sum(axis=1), 1e-300)
+    typical = shares * np.exp(chances @ np.log(_AMPLITUDES**2) / shares)
+    covariance, cautious = np.tensordot([typical, chances @ _AMPLITUDES**2], shapes, 1)
+    return Prior(covariance, cautious, float(evidence - np.log(np.diag(root)).sum()))
