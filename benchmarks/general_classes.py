@@ -14,7 +14,7 @@ from densemble.likelihood.model import Model
 from densemble.likelihood.sample import Sample
 from densemble.statistics.seeds import named_rng
 
-SAMPLES, SAMPLE_ROWS, HELD_OUT_ROWS = 200, 1000, 5000
+SAMPLES, SAMPLE_ROWS, HELD_OUT_ROWS = 100, 1000, 5000
 MODEL = Model(density="categorical")
 PEERS = {
     "Counting predictions (CC)": lambda classifier, held_out: CC(classifier, fit_classifier=False),
@@ -70,7 +70,7 @@ def run() -> list[dict]:
         rows.append(
             {
                 "method": name,
-                "mean |miss|, points": 100 * own.mean(),
+                "mean absolute miss, points": 100 * own.mean(),
                 "less densemble's": 100 * excess.mean(),
                 "±": 100 * excess.std() / np.sqrt(SAMPLES),
             }

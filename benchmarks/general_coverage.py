@@ -24,13 +24,11 @@ from densemble.statistics.seeds import named_rng
 
 GAUSSIAN = Model(density="gaussian")
 # The labels' shape, whether the inputs have changed, the sample's own labelled examples, and repetitions.
-CASES = [
-    ("Gaussian", False, 0, 200),
-    ("skewed", False, 0, 50),
-    ("flat", False, 0, 50),
-    ("Gaussian", True, 0, 20),
-    ("Gaussian", True, 100, 100),
-]
+_CHANGED = [("Gaussian", True, 100, 50), ("skewed", True, 30, 40)]
+CASES = {
+    "flights": [("Gaussian", False, 0, 200), ("skewed", False, 0, 50), ("flat", False, 0, 50), *_CHANGED],
+    "diamonds": [("Gaussian", False, 0, 120), ("skewed", False, 0, 40), ("flat", False, 0, 40), *_CHANGED],
+}
 
 
 def changed(name: str, inputs: np.ndarray) -> np.ndarray:
@@ -40,9 +38,9 @@ def changed(name: str, inputs: np.ndarray) -> np.ndarray:
     return inputs * np.float32([1, 1, 1, 1.03, 1.03, 1.03])
 
 
-def repetitions(name: str, pool: Pool, cases: list = CASES, seed: int = 0) -> Iterator[dict]:
+def repetitions(name: str, pool: Pool, seed: int = 0) -> Iterator[dict]:
     usual = pool.predict(pool.inputs)
-    for shape, is_changed, own_rows, count in cases:
+    for shape, is_changed, own_rows, count in CASES[name]:
         for index in range(count):
             rng = named_rng(seed, name, shape, is_changed, own_rows, index)
             rows = draw(rng, pool.labels[:, 0], DESIGNS[name], shape)
