@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from densemble.parallel import ordered_map
+from densemble.polarimetry.detector.correction import Correction
 from densemble.polarimetry.event_stream import TrackModel
 from densemble.polarimetry.merit.analytic import analytic_merit
 from densemble.polarimetry.reconstruct import reconstruct
@@ -15,7 +16,8 @@ from densemble.tracks.flags import NO_ANSWER, STRAY
 
 
 def reconstructed(chunks: Iterable[Tracks], model: TrackModel) -> Columns:
-    return join(list(ordered_map(lambda tracks: reconstruct(tracks, model), chunks)))
+    """With the charges as they are."""
+    return join(list(ordered_map(lambda tracks: reconstruct(tracks, model, correction=Correction()), chunks)))
 
 
 def merit_ratios(events: Columns) -> dict[str, float]:
@@ -31,3 +33,8 @@ def merit_ratios(events: Columns) -> dict[str, float]:
         "to weighted moments": weighted[2],
         "its error": weighted_error[2],
     }
+
+
+def comb(phi: np.ndarray) -> float:
+    """The histogram's strongest ripple that the lattice allows, as a share of its mean."""
+    return float(max(abs(2 * np.cos(6 * harmonic * phi).mean()) for harmonic in range(1, 7)))

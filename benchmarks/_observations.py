@@ -3,14 +3,22 @@
 import numpy as np
 
 from densemble.parallel import ordered_map
+from densemble.polarimetry.detector.correction import Correction
 from densemble.polarimetry.reconstruct import reconstruct
-from densemble.storage.columns import join
+from densemble.storage.columns import join, take
+from densemble.storage.parquet import read_columns
 from densemble.tracks.simulation.simulate import simulate
 
 
 def reconstructed(model, source, detector, events, seed):
+    """With the charges as they are."""
     return join(
-        list(ordered_map(lambda tracks: reconstruct(tracks, model), simulate(source, detector, events, seed)))
+        list(
+            ordered_map(
+                lambda tracks: reconstruct(tracks, model, correction=Correction()),
+                simulate(source, detector, events, seed),
+            )
+        )
     )
 
 
@@ -23,3 +31,13 @@ def closure(events, sensitivity):
     modulation = events["weight"] * np.cos(2 * (events["phi"] - events["true_phi"]))
     total = sensitivity.sum()
     return modulation.sum(dtype=float) / total, np.linalg.norm(modulation - sensitivity) / total
+
+
+def measured_over_true(path, measurement):
+    """The same for a file of such events, as `measurement` calibrated it."""
+    events = read_columns(path)
+    events = take(events, events["flag"] == 0)
+    weight = events["weight"].astype(float)
+    return closure(
+        events, weight**2 * measurement.estimate.modulation_factor * weight.sum() / (weight @ weight)
+    )

@@ -39,10 +39,15 @@ def training_file(path: Path, events: int) -> Path:
     return track_file(path, BUNDLED_STUDY.training_set.source, events, BUNDLED_STUDY.training_set.detector)
 
 
-def model_of(folder: Path, settings: MemberSettings, networks: Sequence[TrackNetwork]) -> Path:
+def model_of(
+    folder: Path,
+    settings: MemberSettings,
+    networks: Sequence[TrackNetwork],
+    thresholds: Thresholds | None = None,
+) -> Path:
     folder.mkdir()
     member = Member(name="benchmark", seed=0, settings=settings, validation_loss=0, validation_error=0)
-    description = Description(thresholds=Thresholds(), members=(member,) * len(networks))
+    description = Description(thresholds=thresholds or Thresholds(), members=(member,) * len(networks))
     write_model(folder, description, [network.state_dict() for network in networks])
     return folder
 

@@ -1,13 +1,10 @@
-"""`densemble polarization` on other detectors than the calibrated one: Geant4, drifted, or faulty."""
+"""`densemble polarization` on other detectors than the calibrated one: Geant4's, and a faulty one."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
-from benchmarks._observations import closure, plus_minus, reconstructed
+from benchmarks._observations import plus_minus, reconstructed
 from benchmarks._timing import reference_data
-from densemble.errors import InputError
 from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.observation.measure import measure_polarization
@@ -15,23 +12,6 @@ from densemble.polarimetry.observation.settings import Analysis
 from densemble.storage.parquet import write_columns
 from densemble.tracks.simulation.settings import Asymmetry, Detector, Source
 
-DRIFTS = {
-    "nominal": {},
-    "gain +15%, +50 mbar": {"gain": 218.5, "pressure": 695},
-    "gain −15%, −50 mbar": {"gain": 161.5, "pressure": 595},
-    "gain +15%, −50 mbar": {"gain": 218.5, "pressure": 595},
-    "gain × 0.5": {"gain": 95},
-    "gain × 0.7": {"gain": 133},
-    "gain × 1.3": {"gain": 247},
-    "gain × 2": {"gain": 380},
-    "diffusion × 1.5": {"diffusion": 102},
-}
-SPECTRA = {
-    "E⁻²": (Source(power_law=2), 16_000),
-    "2 keV": (Source(energy=2), 16_000),
-    "2.7 keV": (Source(energy=2.7), 16_000),
-    "6.4 keV": (Source(energy=6.4), 4000),
-}
 FAULT = Asymmetry(stretch=0.04, angle_deg=20, x_gradient=0.006, energy_index=-1)
 
 
@@ -59,27 +39,6 @@ def _geant4():
         }
 
 
-def _drifts(folder, model):
-    """Unpolarized events and their true angles tell what a fully polarized source would give."""
-    for name, changes in DRIFTS.items():
-        for spectrum, (source, count) in SPECTRA.items():
-            columns, path = _stored(folder, model, source, Detector(**changes), count, 30)
-            try:
-                measurement = measure_polarization([path])
-            except InputError:
-                yield {"case": f"{name}, {spectrum}", "result": "refused"}
-                continue
-            kept, estimate = measurement.exposures[0].events, measurement.estimate
-            rows = np.isin(columns["time"], kept["time"])
-            ratio = closure(
-                {key: values[rows] for key, values in columns.items()},
-                measurement.sample.events["sensitivity"],
-            )
-            systematic = estimate.degree_systematic / estimate.degree
-            result = f"measured / true {plus_minus(*ratio)}; systematic {systematic:.3f}"
-            yield {"case": f"{name}, {spectrum}", "result": result}
-
-
 def _planted(folder, model):
     detector = Detector(asymmetry=FAULT)
     _, source = _stored(folder, model, Source(power_law=3, degree=0.2, angle_deg=45), detector, 120_000, 31)
@@ -96,4 +55,4 @@ def _planted(folder, model):
 def run():
     model = load_model()
     with TemporaryDirectory() as folder:
-        return [*_geant4(), *_drifts(Path(folder), model), *_planted(Path(folder), model)]
+        return [*_geant4(), *_planted(Path(folder), model)]

@@ -1,12 +1,12 @@
-"""The bundled model's sensitivity, robustness and side outputs, on fresh simulation and on Geant4's tracks.
+"""The bundled model's sensitivity and side outputs, on fresh simulation and on Geant4's tracks.
 
-It reconstructs 25 million tracks with a GPU, and a twentieth of that without.
+It reconstructs 17 million tracks with a GPU, and a twentieth of that without.
 """
 
 import numpy as np
 import torch
 
-from benchmarks._merit import merit_ratios, reconstructed
+from benchmarks._merit import comb, merit_ratios, reconstructed
 from benchmarks._timing import reference_data
 from benchmarks._tracks import NOMINAL, PL2, fresh_tracks
 from densemble.polarimetry.model import load_model
@@ -18,12 +18,6 @@ from densemble.tracks.simulation.settings import Source
 
 MILLION = 1_000_000 if torch.cuda.is_available() else 50_000
 LINES = {f"{energy} keV": Source(energy=energy) for energy in (2.7, 4.5, 6.4, 8.0)}
-VARIATIONS = {
-    "gain −15%": {"gain": 0.85 * NOMINAL.gain},
-    "gain +15%": {"gain": 1.15 * NOMINAL.gain},
-    "−50 mbar": {"pressure": NOMINAL.pressure - 50},
-    "+50 mbar": {"pressure": NOMINAL.pressure + 50},
-}
 
 
 def _width(values: np.ndarray) -> float:
@@ -46,6 +40,7 @@ def _row(name: str, events: Columns) -> dict:
     row["Σ|m|cos 2δ / Σ|m|²"] = np.average(agreement / weight.clip(1e-9), weights=weight.astype(float) ** 2)
     if "keV" in name:
         row |= {"energy FWHM": _width(kept["energy"]), "charge FWHM": _width(kept["pha"])}
+        row |= {"comb": comb(events["phi"][good]), "moments' comb": comb(events["phi_moments"][good])}
         row["median energy"] = np.median(kept["energy"])
     if not gas.all():
         # What perfect recognition of window and GEM conversions would give.
@@ -76,7 +71,6 @@ def run() -> list[dict]:
         f"{mean:+.5f} ± {error:.5f}" for mean, error in zip(sums.mean, sums.error, strict=True)
     )
     rows.append(_row("PL2", events) | {"residual q, u": residual})
-    for name, change in (VARIATIONS | {"gas only": {"gas_only": True}}).items():
-        tracks = fresh_tracks(name, PL2, 2 * MILLION, NOMINAL.model_copy(update=change))
-        rows.append(_row(f"PL2, {name}", reconstructed(tracks, model)))
+    tracks = fresh_tracks("gas only", PL2, 2 * MILLION, NOMINAL.model_copy(update={"gas_only": True}))
+    rows.append(_row("PL2, gas only", reconstructed(tracks, model)))
     return rows + geant4_rows()
