@@ -1,4 +1,4 @@
-# Makes the model that ships with densemble: results/bundled/model. docs/model.md gives the reasons.
+# Trains a model like the bundled one from scratch, on a GPU: results/bundled/model. See docs/model.md.
 name: bundled
 shard_events: 500_000
 
@@ -10,7 +10,7 @@ training_set:
   events: 24_000_000
   validation_events: 200_000
   detector:
-    spread: { pressure: 0.1, diffusion: 0.05, gain: 0.2, noise: 0.2 }
+    spread: { pressure: 0.15, diffusion: 0.05, gain: 0.1, noise: 0.2, corrected_gain: 2.1 }
 
 members: { gaussian: 0, von-mises: 1, classifier: 0 }
 network: { kind: hexagonal, width: 16, blocks: 6, context: 96 }
@@ -24,4 +24,4 @@ training_threads: 10
 
 spectra: []
 export:
-  calibration: { events: 12_000_000, varied_events: 2_000_000 }
+  calibration: { events: 12_000_000, varied_events: 1_000_000, shape_events: 4_000_000 }
