@@ -99,12 +99,12 @@ def train_member(
 ) -> tuple[TrackNetwork, Trained]:
     """`start_from` is a stored model, whose first member gives the initial weights.
 
-    On a GPU the threads prepare batches; on a CPU they do the arithmetic.
+    The threads do the arithmetic where they can, and otherwise prepare batches.
     """
     gpu = device.type == "cuda"
-    loaders = threads if gpu else 1
     torch.manual_seed(named_seed(seed, "weights"))
     network = build_network(settings.network, settings.loss)
+    loaders, workers = (threads, 1) if gpu or network.serial else (1, threads)
     if start_from:
         first = _copy_weights(start_from, network)
         if settings.imitate and getattr(first.network, "along_axis", 0) != getattr(network, "along_axis", 0):
@@ -135,7 +135,7 @@ def train_member(
     # An imitated impact point is no target for the attention.
     side_loss = partial(TrackNetwork.side_loss, network) if settings.imitate else network.side_loss
     learner = Learner(network, HEADS[settings.loss], side_loss, network.capture)
-    with torch_threads(1 if gpu else threads):
+    with torch_threads(workers):
         trained = train(learner, source, validation_batches, settings.training, device, supervision)
         # The paper's square network is left as its recipe has it.
         if isinstance(settings.network, HexagonalSettings):
@@ -159,7 +159,8 @@ def learn_comb(predictor: Predictor, tracks: LabelledTracks, settings: MemberSet
 
     seen = settings.training.total_steps(sum(tracks.sizes)) * settings.training.batch_size
     blocks = np.searchsorted(np.cumsum(tracks.sizes), min(seen, _MOST_COMB_TRACKS))
-    comb = measure_comb(list(ordered_map(answers, range(len(tracks.blocks))[: blocks + 1], threads)))
+    with torch_threads(1):
+        comb = measure_comb(list(ordered_map(answers, range(len(tracks.blocks))[: blocks + 1], threads)))
     predictor.network.comb.copy_(torch.from_numpy(comb))
 
 

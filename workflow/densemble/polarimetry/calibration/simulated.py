@@ -82,7 +82,8 @@ class SimulatedDetectors:
             names = [name for name in self._varied if name[:-1] == cause]
             origin = _coordinate(self.states[NOMINAL], cause)
             places = np.array([_coordinate(self.states[name], cause) for name in names]) - origin
-            powers = np.arange(1, len(names) + 1)
+            # Noise matters little, and a parabola would only magnify the simulations' counting errors.
+            powers = np.arange(1, 2 if cause == "noise" else len(names) + 1)
             found = np.linalg.lstsq(
                 places ** powers[:, None], (_coordinate(values, cause) - origin) ** powers
             )[0]
@@ -92,7 +93,7 @@ class SimulatedDetectors:
 
 def _coordinate(values: Values, cause: str) -> float:
     if cause == "noise":  # what a low gain explains belongs to the threshold
-        return values["noise"] / (values["threshold"] + 0.5)
+        return (values["noise"] / (values["threshold"] + 0.5)) ** 2
     return values[cause] ** 2 if cause == "pixel_gain_spread" else values[cause]
 
 

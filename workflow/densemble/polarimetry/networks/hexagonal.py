@@ -21,6 +21,7 @@ from densemble.polarimetry.networks.interface import (
     TrackNetwork,
     split_outputs,
 )
+from densemble.polarimetry.networks.lanes import LANES
 from densemble.polarimetry.networks.views import canonical_views
 from densemble.tracks.batch import Tracks
 
@@ -61,7 +62,7 @@ class HexagonalNetwork(TrackNetwork):
         super().__init__()
         width, context = settings.width, settings.context
         self.width, self.along_axis = width, settings.frame == "axis"
-        self.faint_share = settings.faint_share
+        self.faint_share, self.serial = settings.faint_share, width == LANES
         self.embed = nn.Linear(TRACK_FEATURES, context)
         self.stem = nn.Linear(_TAPS * PIXEL_FEATURES, width, bias=False)
         self.blocks = nn.ModuleList(_Block(width, context) for _ in range(settings.blocks))

@@ -31,6 +31,8 @@ class TrackNetwork(nn.Module, ABC):
 
     capture = False
     """Whether a GPU may replay it as a captured graph."""
+    serial = False
+    """Whether a CPU does most of its work on one thread, so that torch's other threads would only wait."""
     comb: Tensor
     """What `flattened` takes out of the angles. It stays zero until it is measured, after training."""
 
