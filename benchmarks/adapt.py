@@ -23,7 +23,7 @@ from densemble.tracks.simulation.settings import Detector, Source
 FAR = Detector(
     pressure=950, diffusion=85, gain=70, noise=5, threshold=12, trigger_threshold=60, attachment=0.2
 )
-SCRATCH_EVENTS, TEST_EVENTS = 2_000_000, 100_000
+SCRATCH_EVENTS, TEST_EVENTS = 1_500_000, 100_000
 
 
 def real(folder):

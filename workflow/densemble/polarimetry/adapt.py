@@ -75,7 +75,7 @@ def adapt_model(
     events = max(round(effort * _TRAINING_EVENTS), 2_000)
     training = TrainingSettings(optimizer="muon", learning_rate=1e-3, batch_size=512, epochs=1, checks=3)
     member = base.description.members[0].settings.model_copy(
-        update={"training": training, "charge_scale": 1 / detector.relative_gain}
+        update={"training": training, "charge_scale": 1 / detector.relative_gain, "imitate": False}
     )
     with TemporaryDirectory(prefix="densemble-") as scratch:
         log.info("Simulating %s tracks, and training on them", f"{events:,}")

@@ -58,6 +58,8 @@ class Correction:
     scale: float = 1.0
     pixel_gains: np.ndarray | None = None
     trends: tuple[Trend, ...] = ()
+    suppression: int = 0
+    """Corrected charges up to this are noise, and are put below any cluster's threshold."""
 
     def __call__(self, tracks: Tracks) -> Tracks:
         gains: float | np.ndarray = self.scale
@@ -66,7 +68,10 @@ class Correction:
             gains = np.repeat(each.astype(np.float32), tracks.pixels)
         if self.pixel_gains is not None:
             gains = gains * self.pixel_gains[tracks.row, tracks.column]
-        return tracks.scaled(1 / gains)
+        tracks = tracks.scaled(1 / gains)
+        if self.suppression:
+            tracks = replace(tracks, charge=np.where(tracks.charge > self.suppression, tracks.charge, 1))
+        return tracks
 
     def with_trend(self, trend: Trend) -> "Correction":
         return replace(self, trends=(*self.trends, trend))

@@ -12,6 +12,7 @@ from densemble.polarimetry.detector.atlas import Atlas
 from densemble.polarimetry.detector.correction import Correction, Trend
 from densemble.polarimetry.detector.fit import PEAK, DetectorFit, fit_detector, peak_of
 from densemble.polarimetry.detector.shapes import measure_shapes
+from densemble.polarimetry.thresholds import Thresholds
 from densemble.tracks.batch import Tracks, concatenate
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.files import track_chunks, track_info
@@ -25,6 +26,7 @@ _PRIORS = {"diffusion": (0.0, 0.3)}
 _FEWEST_TO_CORRECT = 50
 _LEAST_PIXEL_SPREAD = 0.05
 _FURTHEST = 1.15  # on an axis, at which a calibration still holds
+_MOST_EXTRA_NOISE = 1.3
 _ROUNDS = 5
 
 
@@ -118,7 +120,12 @@ def survey_detector(tracks: Unlabelled, atlas: Atlas, threshold: int, threads: i
     # A gain that may well be the model's is left alone, and the calibration allows for the rest.
     certain = abs(np.log(fit.gain)) > 3 * np.sqrt(fit.covariance[0, 0])
     scale = fit.gain if certain else 1.0
-    state = _state(fit, atlas, scale, max((tracks.zero_suppression + 0.5) / scale - 0.5, threshold))
+    kept = max((tracks.zero_suppression + 0.5) / scale - 0.5, threshold)
+    # Noise that would join the clusters is suppressed, as it is in the calibration's detectors.
+    noise = atlas.settings(fit.coordinates)["noise"] * fit.gain / scale
+    needed = Thresholds.for_noise(noise / _MOST_EXTRA_NOISE, 0).cluster
+    suppression = needed if needed > kept + 1 and noise > _MOST_EXTRA_NOISE * atlas.detector.noise else 0
+    state = _state(fit, atlas, scale, suppression or kept)
     differences = _differences(fit, state, atlas, tracks, correction)
     if certain and state.tracks < _FEWEST_TO_CORRECT:
         differences.append(
@@ -127,7 +134,7 @@ def survey_detector(tracks: Unlabelled, atlas: Atlas, threshold: int, threads: i
     if differences:
         return Survey(Findings(differences=tuple(differences)))
     state = state.model_copy(update={"reference": tracks.reference, "corrected": corrected})
-    return Survey(Findings(state=state), replace(correction, scale=scale))
+    return Survey(Findings(state=state), replace(correction, scale=scale, suppression=suppression))
 
 
 def even_out(
@@ -201,7 +208,7 @@ def _differences(
         given = "" if tracks.energies is None else " at the given energies"
         differences.append(
             f"the best-fitting detector{given} misses their shapes, the {fit.worst_shape} most of all, by "
-            f"{fit.mismatch:.2f} standard deviations ({MOST_MISMATCH} would pass)"
+            f"{fit.mismatch:.3f} standard deviations ({MOST_MISMATCH} would pass)"
         )
     for axis, at, error in list(
         zip(atlas.axes, fit.coordinates, np.sqrt(np.diag(fit.covariance)), strict=True)
@@ -210,6 +217,8 @@ def _differences(
         if (abs(at) if axis.name in ("pressure", "diffusion") else at) > _FURTHEST + min(error, 0.2):
             side, end = ("above", axis.high) if at > 0 else ("below", axis.low)
             differences.append(f"their {axis.name.replace('_', ' ')} lies {side} the calibrated {end:.3g}")
+    if not _GAINS[0] <= fit.gain <= _GAINS[1]:
+        differences.append(f"their gain is {fit.gain:.2f} of the model's, not {_GAINS[0]:g} to {_GAINS[1]:g}")
     if state.values["threshold"] > atlas.threshold * 1.03:
         differences.append(
             f"at {fit.gain:.2f} of the model's gain, their zero suppression of {tracks.zero_suppression} ADC "
