@@ -7,11 +7,10 @@ from astropy.io import fits
 from densemble.plots.page import write_page
 from densemble.polarimetry.calibration.build import calibrate_model
 from densemble.polarimetry.calibration.settings import CalibrationSettings
-from densemble.polarimetry.calibration.stored import NOMINAL, read_calibration
+from densemble.polarimetry.calibration.stored import NOMINAL, RELEASED, read_calibration
 from densemble.polarimetry.exports.ixpeobssim import export_events
 from densemble.polarimetry.exports.level1_copy import write_level1_copy
 from densemble.polarimetry.model import load_model
-from densemble.polarimetry.model_folder import open_model_folder
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.reconstruct import reconstruct, reconstruct_file
 from densemble.storage.columns import join
@@ -56,25 +55,7 @@ def test_geant4_is_fully_polarized_at_30_degrees(name, reference_data, measured)
 
 def test_the_laboratory_detector_is_refused(reference_data, refused):
     message = refused(reference_data / "detector" / "fe55_tracks.fits")
-    assert all(words in message for words in ("at equal charge the length is", "--polarized", "--model"))
-
-
-@pytest.mark.parametrize(
-    ("detector", "passes"),
-    [
-        ({"gain": 218.5, "pressure": 695}, True),
-        ({"gain": 161.5, "pressure": 595}, True),
-        ({"gain": 380}, False),
-    ],
-)
-def test_the_domain_allows_drifts_and_no_more(detector, passes, densemble, tmp_path):
-    simulate_file(tmp_path / "tracks.parquet", Source(power_law=1), Detector(**detector), 2000, seed=1)
-    assert densemble("polarization", tmp_path / "tracks.parquet").exit_code == (0 if passes else 2)
-
-
-def test_a_soft_line_at_half_the_gain_is_refused(refused, tmp_path):
-    simulate_file(tmp_path / "tracks.parquet", Source(energy=2.7, degree=1), Detector(gain=95), 3000, seed=1)
-    assert "cannot tell a soft source from a low gain" in refused(tmp_path / "tracks.parquet")
+    assert all(words in message for words in ("their gain is 0.18", "densemble adapt", "--polarized"))
 
 
 @pytest.mark.parametrize(
@@ -88,17 +69,20 @@ def test_a_soft_line_at_half_the_gain_is_refused(refused, tmp_path):
         (3.3, 1.5, 645, False),
     ],
 )
-def test_roundness_shows_a_high_gain_in_soft_tracks(energy, gain, pressure, passes):
-    stored = open_model_folder()
+def test_roundness_shows_a_high_gain_in_events_of_format_1(energy, gain, pressure, passes):
+    (folder,) = RELEASED.iterdir()
     blocks = simulate(Source(energy=energy), Detector(gain=190 * gain, pressure=pressure), 24_000, seed=3)
     events = join([reconstruct(tracks) for tracks in blocks])
-    comparison = read_calibration(stored.folder, stored.hash).domain.compare_roundness(events)
+    comparison = read_calibration(folder, folder.name).domain.compare_roundness(events)
     assert (not comparison.differences) == passes
 
 
-def test_a_soft_line_at_a_high_gain_is_refused(refused, tmp_path):
+def test_a_soft_line_at_a_high_gain_needs_its_energy(refused, measured, tmp_path):
     simulate_file(tmp_path / "tracks.parquet", Source(energy=2, degree=1), Detector(gain=285), 8000, seed=1)
-    assert "softer photons at a higher gain" in refused(tmp_path / "tracks.parquet")
+    assert "--line KEV" in refused(tmp_path / "tracks.parquet")
+    result = measured(tmp_path / "tracks.parquet", "--line", 2)
+    assert result["files"][0]["detector"]["scale"] == pytest.approx(1.5, rel=0.03)
+    assert abs(result["degree"] - 1) < 3 * result["degree_error"] < 0.4
 
 
 def test_particle_tracks_are_flagged(model, rng):

@@ -36,9 +36,7 @@ _OWN_FILES = {
     SHAPES_FILE,
 }
 # As the bundled model's: falling, and sparse above copper's K edge.
-_SPECTRUM = Source(
-    table=((1, 0.5), (2, 1), (3, 0.8), (4.5, 0.55), (6.5, 0.4), (8.5, 0.3), (9, 0.04), (12, 0.02))
-)
+_SPECTRUM = ((1, 0.5), (2, 1), (3, 0.8), (4.5, 0.55), (6.5, 0.4), (8.5, 0.3), (9, 0.04), (12, 0.02))
 _TRAINING_EVENTS, _CALIBRATION_EVENTS = 1_000_000, 800_000
 _SPREAD = Spread(
     pressure=0.08, diffusion=0.05, gain=0.1, noise=0.2, pixel_gain_spread=0.5, corrected_gain=1.2
@@ -77,6 +75,8 @@ def adapt_model(
     member = base.description.members[0].settings.model_copy(
         update={"training": training, "charge_scale": 1 / detector.relative_gain, "imitate": False}
     )
+    lowest = min(detector.faintest_energy, _SPECTRUM[-2][0])
+    source = Source(table=((lowest, _SPECTRUM[0][1]), *(point for point in _SPECTRUM if point[0] > lowest)))
     with TemporaryDirectory(prefix="densemble-") as scratch:
         log.info("Simulating %s tracks, and training on them", f"{events:,}")
         files = {
@@ -85,7 +85,7 @@ def adapt_model(
         }
         for path, count in files.items():
             varied = detector.model_copy(update={"spread": _SPREAD})
-            simulate_file(path, _SPECTRUM, varied, count, named_seed(seed, path.stem), threads)
+            simulate_file(path, source, varied, count, named_seed(seed, path.stem), threads)
         recipe = trainer.Recipe(member=member, thresholds=learnt.thresholds).model_dump()
         taught, held_out = ([path] for path in files)
         task = Assignment(

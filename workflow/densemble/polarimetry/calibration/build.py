@@ -73,7 +73,8 @@ def calibrate_model(
     detectors = varied_detectors(nominal, threshold, settings)
     counts = {name: settings.events if name == NOMINAL else settings.varied_events for name in detectors}
     # Equal numbers in each octave give a line of any energy about the same precision.
-    source = Source(power_law=1, band=(settings.lowest_energy, settings.highest_energy))
+    lowest = min(max(settings.lowest_energy, nominal.faintest_energy), settings.highest_energy - 1)
+    source = Source(power_law=1, band=(lowest, settings.highest_energy))
 
     with tqdm(total=sum(counts.values()), unit=" tracks", unit_scale=True, delay=3, mininterval=5) as bar:
 

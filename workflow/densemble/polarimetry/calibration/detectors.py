@@ -5,7 +5,7 @@ import math
 from densemble.polarimetry.calibration.settings import CalibrationSettings
 from densemble.polarimetry.calibration.stored import NOMINAL
 from densemble.polarimetry.detector.atlas import Axis, with_settings
-from densemble.tracks.simulation.settings import Detector
+from densemble.tracks.simulation.settings import COUNTS_PER_KEV, Detector
 
 _DIFFUSION_CHANGE = 0.08
 _RAW_PIXELS = 0.2
@@ -15,6 +15,8 @@ _ATLAS_GAIN = 1.12
 def varied_detectors(nominal: Detector, threshold: int, settings: CalibrationSettings) -> dict[str, Detector]:
     """By name, such as `gain+`. `threshold` is that of the model's clusters."""
     factor = settings.gain_range
+    # A trigger that is high already cannot rise, or the softest photons would never pass it.
+    highest_trigger = max(nominal.trigger_threshold, 0.15 * COUNTS_PER_KEV * nominal.relative_gain)
     changes: dict[str, dict[str, float]] = {
         NOMINAL: {},
         "diffusion+": {"diffusion": nominal.diffusion * (1 + _DIFFUSION_CHANGE)},
@@ -24,10 +26,8 @@ def varied_detectors(nominal: Detector, threshold: int, settings: CalibrationSet
         # A low gain, once the charges are scaled back: all that the electronics add has grown.
         "threshold+": {
             "threshold": round(lowest_gains_threshold(nominal, threshold, settings)),
-            **{
-                name: getattr(nominal, name) * factor
-                for name in ("noise", "coherent_noise", "trigger_threshold")
-            },
+            **{name: getattr(nominal, name) * factor for name in ("noise", "coherent_noise")},
+            "trigger_threshold": min(nominal.trigger_threshold * factor, highest_trigger),
             "electrons_per_count": nominal.electrons_per_count / factor,
         },
     }

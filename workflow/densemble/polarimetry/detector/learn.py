@@ -106,7 +106,11 @@ class _Learner:
         return float(energies[0]) if energies is not None and self.tracks.reference == "line" else None
 
     def converge(self, detector: Detector, sample: Tracks) -> tuple[Detector, Atlas, DetectorFit]:
-        band = (self.line / _LINE_BAND, self.line * _LINE_BAND) if self.line else (MIN_ENERGY, 12.0)
+        band = (
+            (self.line / _LINE_BAND, self.line * _LINE_BAND)
+            if self.line
+            else (detector.faintest_energy, 12.0)
+        )
         band = (max(band[0], MIN_ENERGY), min(band[1], MAX_ENERGY))
         settled, index = False, 0
         while True:

@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 from densemble.settings import Settings
 
 MIN_ENERGY, MAX_ENERGY = 1.0, 15.0
+COUNTS_PER_KEV = 3280
+"""In the nominal detector, before any threshold."""
 Energy = Annotated[float, Field(ge=MIN_ENERGY, le=MAX_ENERGY)]
 Fraction = Annotated[float, Field(ge=0, le=0.5)]
 
@@ -71,6 +73,11 @@ class Detector(Settings):
     def survival(self) -> float:
         """The share of electrons that reach the GEM from the middle of the gas."""
         return math.exp(-self.attachment / 2)
+
+    @property
+    def faintest_energy(self) -> float:
+        """The lowest in keV that triggers readily: a compact track has a fifth of its charge in one cell."""
+        return max(self.trigger_threshold / (0.2 * COUNTS_PER_KEV * self.relative_gain), MIN_ENERGY)
 
     @property
     def relative_gain(self) -> float:
