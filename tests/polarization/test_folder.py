@@ -136,7 +136,9 @@ def test_one_argument_gives_the_degree_on_the_sky(result):
 
 def test_the_page_says_how_to_repeat_it(result, observation, measured):
     text = (observation.parent / "page.html").read_text(encoding="utf-8").partition("<details>")[0]
-    assert "<h1>Polarization of observation 01001099</h1>" in text and text.count("not gain-equalized") == 1
+    assert "<h1>Polarization of observation 01001099</h1>" in text
+    # The tracks show that these raw pixels are even.
+    assert "(from Level 2)" in text and "not gain-equalized" not in text
     assert all(words in text for words in ("circle(300.5,300.5,200)", "evt2_v02.fits.gz", " s (DU1)"))
     command = shlex.split(html.unescape(re.search(r'<pre class="command">(.*?)</pre>', text)[1]))
     assert command[:2] == ["densemble", "polarization"] and measured(*command[2:]) == result[0]
