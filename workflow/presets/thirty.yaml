@@ -5,7 +5,7 @@ gpus: false
 
 # Three quarters of the cost: 31 trainings, each of steps × batch_size tracks.
 training:
-  steps: 5500
+  steps: 4000
   batch_size: 256
   learning_rate: 6e-3
   epochs: null
