@@ -1,34 +1,44 @@
-"""`python -m benchmarks [NAME ...]` runs the named benchmarks, or all, and prints Markdown tables."""
+"""`python -m benchmarks [NAME ...]` runs the named benchmarks, or all, and prints Markdown tables.
 
+A benchmark is a module whose `run()` returns rows. One that takes times also rewrites its own section of
+docs/timings.md; `_page` says how it declares that. `--help` lists the benchmarks.
+"""
+
+import ast
 import importlib
-import os
-import pkgutil
-import platform
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 from tabulate import tabulate
 
-import benchmarks
+from benchmarks._page import PAGE, circumstances, markdown, replace_section, section
 
-NAMES = [
-    module.name for module in pkgutil.iter_modules(benchmarks.__path__) if not module.name.startswith("_")
-]
+FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("[!_]*.py"))}
 
 
 def run_one(name: str) -> None:
-    start = time.perf_counter()
-    rows = importlib.import_module(f"benchmarks.{name}").run()
-    machine = f"{os.cpu_count()} cores, Python {platform.python_version()}"
-    print(f"\n## {name} ({time.perf_counter() - start:.0f} s; {machine})\n")
-    print(tabulate(rows, headers="keys", tablefmt="github", floatfmt=".4g"), flush=True)
+    benchmark = importlib.import_module(f"benchmarks.{name}")
+    taken = circumstances()
+    rows = benchmark.run()
+    print(f"\n## {name}\n\n{markdown(rows)}\n\n{taken}", flush=True)
+    if rows and hasattr(benchmark, "CLOCK"):
+        page = replace_section(PAGE.read_text("utf-8"), name, section(benchmark, rows, taken))
+        PAGE.write_text(page, "utf-8")
+
+
+def listing() -> str:
+    """From the sources, since importing a benchmark needs its peers."""
+    docstrings = {name: ast.get_docstring(ast.parse(path.read_bytes())) or "" for name, path in FILES.items()}
+    return tabulate([(name, text.split("\n")[0]) for name, text in docstrings.items()], tablefmt="plain")
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - set(NAMES):
-        sys.exit(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
-    if len(names) == 1:
+    if set(names) & {"-h", "--help"}:
+        print(f"{__doc__}\n{listing()}")
+    elif unknown := set(names) - set(FILES):
+        sys.exit(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(FILES)}")
+    elif len(names) == 1:
         run_one(names[0])
     # A process for each, so that none inherits another's memory or thread settings.
     elif failed := [name for name in names if subprocess.call([sys.executable, "-m", "benchmarks", name])]:
@@ -36,4 +46,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or NAMES)
+    main(sys.argv[1:] or list(FILES))
