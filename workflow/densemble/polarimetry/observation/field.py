@@ -15,6 +15,7 @@ _MOST_POINTS = 40_000
 _CELL, _HALF_SIDES, _SOFTNESS = 16.0, (300.0, 480.0), (10.0, 60.0)
 # Nearer to the middle than this, exposure is full and sources are common.
 _MIDDLE = 190.0
+_DIAGONAL = 1200.0
 _LEAST_GAIN_IN_LOG_LIKELIHOOD = 15
 
 
@@ -32,15 +33,26 @@ class Field:
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, pixel_arcsec: float) -> "Field":
         places = (x + 1j * y.astype(float))[np.isfinite(x + y)]
+        # A simulation may scatter a few events far beyond any detector.
+        middle = complex(np.median(places.real), np.median(places.imag))
+        distance = np.abs(places - middle) * pixel_arcsec
+        places = places[distance <= max(_DIAGONAL, distance.min())]
         # A hundredth of a pixel gives even a single event an outline.
         points = np.concatenate([places, places[0] + np.array([0.01, 0.01j])])
         outline = points[spatial.ConvexHull(np.column_stack([points.real, points.imag])).vertices]
         return cls(outline, pixel_arcsec, _fit_edges(places * pixel_arcsec, outline * pixel_arcsec))
 
+    def contains(self, x: np.ndarray, y: np.ndarray, margin_arcsec: float = 0.0) -> np.ndarray:
+        return _within(x + 1j * y, self.outline, margin_arcsec / self.pixel_arcsec)
+
+    def exposure(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The share of the time for which each point was on the detector."""
+        soft = 1.0 if self.edges is None else _soft_rectangle((x + 1j * y) * self.pixel_arcsec, self.edges)
+        return soft * self.contains(x, y)
+
     def mean_exposure(self, x: np.ndarray, y: np.ndarray) -> float:
-        places = (x + 1j * y)[:: len(x) // _MOST_POINTS + 1]
-        soft = 1 if self.edges is None else _soft_rectangle(places * self.pixel_arcsec, self.edges)
-        return float(np.mean(soft * _within(places, self.outline)))
+        step = len(x) // _MOST_POINTS + 1
+        return float(self.exposure(x[::step], y[::step]).mean())
 
 
 def _within(places: np.ndarray, outline: np.ndarray, margin: float = 0.0) -> np.ndarray:

@@ -11,6 +11,7 @@ from densemble.errors import InputError
 from densemble.polarimetry.observation.exposure import Exposure
 
 if TYPE_CHECKING:
+    from densemble.polarimetry.observation.field import Field
     from densemble.polarimetry.observation.sky_regions import SkyRegion
 
 # Level 2's X and Y run from 1 to 600. Images have cells of two pixels, from 0.
@@ -23,7 +24,8 @@ _LEAST_EXPOSED = 0.95
 class SkyView:
     """`image` counts the events before the cut to the regions; its rows run along Y.
 
-    `sharpened` is the source region's net count over that with the moments' positions.
+    `sharpened` is the source region's net count over that with the moments' positions. `field` is fitted only
+    where a background region needs it.
     """
 
     image: np.ndarray
@@ -31,6 +33,7 @@ class SkyView:
     background: "SkyRegion | None" = None
     area_ratio: float | None = None
     sharpened: float = 1.0
+    field: "Field | None" = None
 
 
 def pixel_arcsec(axes: Mapping[str, Mapping[str, Any]]) -> float:
@@ -68,8 +71,8 @@ def in_regions(
     if background:
         around = read_region(background, exposure.sky_axes)
         outside = around.contains(x, y) & ~inside
-        ratio = _area_ratio(exposure, region, around, background, outside.any(), notes)
-        view, factor[outside] = replace(view, background=around, area_ratio=ratio), -ratio
+        ratio, field = _area_ratio(exposure, region, around, background, outside.any(), notes)
+        view, factor[outside] = replace(view, background=around, area_ratio=ratio, field=field), -ratio
     if "listed_sky" in exposure.events:
         listed, net = exposure.events["listed_sky"], float(factor.sum(dtype=float))
         before = net - inside.sum() + region.contains(listed.real, listed.imag).sum()
@@ -85,7 +88,7 @@ def _area_ratio(
     path: Path,
     filled: bool,
     notes: list[str],
-) -> float:
+) -> "tuple[float, Field]":
     from densemble.polarimetry.observation.field import Field
 
     x, y, cell = background.points()
@@ -103,4 +106,4 @@ def _area_ratio(
             "events show it. A region well inside the field is safer."
         )
     source_area = len(source_x) * source_cell * field.mean_exposure(source_x, source_y)
-    return float(source_area / (apart.sum() * cell * max(exposed, 1e-6)))
+    return float(source_area / (apart.sum() * cell * max(exposed, 1e-6))), field
