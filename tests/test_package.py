@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -101,6 +102,13 @@ def test_a_damaged_file_in_the_cache_is_compiled_again(tmp_path):
         path.write_bytes(damaged)
         assert gather_in_a_new_process(DENSEMBLE_CACHE=tmp_path) == "[1, 2] 1"
     assert gather_in_a_new_process(DENSEMBLE_CACHE=tmp_path) == "[1, 2] 0"
+
+
+def test_a_copy_of_the_package_shares_the_compiled_loops(tmp_path):
+    gather_in_a_new_process()
+    shutil.copytree(PACKAGE, tmp_path / "densemble", copy_function=shutil.copy)
+    prelude = f"import densemble; assert densemble.__file__.startswith({str(tmp_path)!r})"
+    assert gather_in_a_new_process(prelude, PYTHONPATH=tmp_path) == "[1, 2] 0"
 
 
 def test_a_home_without_locks_that_cannot_be_written(tmp_path):

@@ -89,3 +89,20 @@ def test_only_what_can_change_a_result_counts(package, old, new, matters):
     assert sum(text.count(old) for text in modules.values()) == 1
     before = package(**modules)
     assert (package(**{name: text.replace(old, new) for name, text in modules.items()}) != before) == matters
+
+
+def test_moving_a_definition_changes_nothing(package):
+    helper = "def helper(x):\n    from densemble.{} import LIMIT\n    return min(x, LIMIT)\n"
+    stage = "from densemble.{} import helper\ndef run(x): return helper(x)"
+    apart = package(stage=stage.format("a"), a=helper.format("b"), b="LIMIT = 3")
+    layout = digest.layout_digest("densemble.stage")
+    assert package(stage=stage.format("c"), c=helper.format("d"), d="LIMIT = 3\nSPARE = 4") == apart
+    assert digest.layout_digest("densemble.stage") != layout
+    assert package(d="LIMIT = 4") != apart
+
+
+def test_swapping_two_definitions_that_read_alike_counts(package):
+    stage = "from densemble.{} import f as top\nfrom densemble.{} import f as low\ndef run(): top() / low()"
+    alike = "def f(): return g()\ndef g(): return X\nX = {}"
+    before = package(stage=stage.format("a", "b"), a=alike.format(1), b=alike.format(2))
+    assert package(stage=stage.format("b", "a")) != before

@@ -9,7 +9,7 @@ from densemble.errors import InputError
 
 
 def cache_folder() -> Path:
-    """densemble's own."""
+    """Where densemble keeps compiled loops and the digests of the files that it wrote."""
     return Path(os.environ.get("DENSEMBLE_CACHE") or cache_home() / "densemble")
 
 
@@ -27,7 +27,7 @@ def cache_home() -> Path:
 
 
 def is_writable(folder: Path) -> bool:
-    """Make the folder if that can be done."""
+    """Whether files can be written in the folder, which is created if it is missing."""
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return folder.is_dir() and os.access(folder, os.W_OK)

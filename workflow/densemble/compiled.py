@@ -8,10 +8,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import entrypoints
+from numba.core.caching import UserProvidedCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 
 from densemble.caches import cache_folder, is_writable
-from densemble.digest import code_digest
+from densemble.digest import layout_digest
 from densemble.errors import InputError
 from densemble.locks import file_lock
 
@@ -32,7 +33,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        folder = cache_folder() / f"{function.__module__}-{code_digest(function.__module__)}"
+        folder = cache_folder() / f"{function.__module__}-{layout_digest(function.__module__)}"
         if not is_writable(folder):
             raise InputError(
                 f"{folder.parent}: compiled code cannot be kept here; name a folder in DENSEMBLE_CACHE"
@@ -40,15 +41,27 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
         dispatcher: Any = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
         if _numba_settings.DISABLE_JIT:
             return function
-        configured, _numba_settings.CACHE_DIR = _numba_settings.CACHE_DIR, str(folder)
+        configured = _numba_settings.CACHE_DIR, _numba_settings.CACHE_LOCATOR_CLASSES
+        _numba_settings.CACHE_DIR, _numba_settings.CACHE_LOCATOR_CLASSES = str(folder), f"{__name__}._Locator"
         try:
             dispatcher.enable_caching()
         finally:
-            _numba_settings.CACHE_DIR = configured
+            _numba_settings.CACHE_DIR, _numba_settings.CACHE_LOCATOR_CLASSES = configured
         dispatcher.compile = _with_checked_cache(dispatcher.compile, folder, function.__name__)
         return cast(Function, dispatcher)
 
     return decorate
+
+
+class _Locator(UserProvidedCacheLocator):
+    """Ignores the source's path and time, so that copies of the same code share their compiled loops."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return f"numba-{numba.__version__}"
+
+    def get_source_stamp(self) -> str:
+        return "the folder's name holds the code's digest"
 
 
 def _with_checked_cache(
@@ -78,7 +91,7 @@ def _with_checked_cache(
 
 
 def _checksum(file: Path) -> Path:
-    """An empty file whose name holds it."""
+    """The empty file whose name records the checksum of `file`."""
     return file.with_name(f"{file.name}.{hashlib.sha256(file.read_bytes()).hexdigest()[:16]}")
 
 

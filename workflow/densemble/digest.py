@@ -1,4 +1,4 @@
-"""Digests of code. They change when a result can: not for a comment, a message's wording or unused code."""
+"""Digests of code, which change when a result can: not for a comment, a message, a move or unused code."""
 
 import ast
 import hashlib
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 PACKAGE = Path(__file__).parent
 _ALL, _ON_IMPORT = "*", ""
@@ -14,19 +15,32 @@ _PLAIN_DECORATORS = {"cache", "compiled", "contextmanager", "dataclass", "lru_ca
 _MESSAGE_CALLS = {"debug", "info", "warning", "warn", "refuse"}
 
 
+_Place = tuple[str, str]  # a module, and a name in it
+
+
 @cache
 def code_digest(module: str) -> str:
-    """Digest a module of this package, with every function, class and constant that it can reach there."""
-    if not _source_of(module):
-        raise ModuleNotFoundError(module)
-    reached: dict[tuple[str, str], list[str]] = {}
-    pending = [(module, _ALL)]
-    while pending:
-        place = pending.pop()
-        if place not in reached:
-            reached[place], used = _definition(*place)
-            pending.extend(used)
-    return _hash(sorted(item for item in reached.items() if item[1]))
+    """Digest a module of this package, with every function, class and constant that it can reach there.
+
+    It does not depend on which module holds each of them, so moving a definition reruns no job.
+    """
+    reached = _reached(module)
+    labels = {place: _hash(definition.text) for place, definition in reached.items()}
+    # Each round adds the labels of what a definition names, until that tells no more definitions apart.
+    while True:
+        refined = {
+            place: _hash([labels[place], [(name, labels[used]) for name, used in definition.names]])
+            for place, definition in reached.items()
+        }
+        if len(set(refined.values())) == len(set(labels.values())):
+            return _hash([refined[module, _ALL], sorted(set(refined.values()))])
+        labels = refined
+
+
+@cache
+def layout_digest(module: str) -> str:
+    """Like `code_digest`, but it changes with a move too. Compiled code refers to modules by their names."""
+    return _hash(sorted(_reached(module).items()))
 
 
 def source_digest(path: Path) -> str:
@@ -36,42 +50,68 @@ def source_digest(path: Path) -> str:
 
 def forget_code() -> None:
     """Read the code afresh, in a process that may have lived through an edit."""
-    for remembered in (code_digest, _definition, _parse):
+    for remembered in (code_digest, layout_digest, _definition, _parse, _source_of):
         remembered.cache_clear()
 
 
 @dataclass
 class _Module:
     statements: dict[str, list[ast.stmt]] = field(default_factory=dict)
-    """By the name that they define; those that act on import are under _ON_IMPORT."""
-    imports: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Top-level statements by the name that they define. Those with side effects are under _ON_IMPORT."""
+    imports: dict[str, _Place] = field(default_factory=dict)
+
+
+class _Definition(NamedTuple):
+    text: list[str]
+    """Digests of its statements. For a name from another package, where it is imported from."""
+    names: list[tuple[str, _Place]]
+    """Each name that it uses, and where that is defined."""
+    imported: list[str]
+    """Modules whose side effects have taken place when it runs."""
+
+
+def _reached(module: str) -> dict[_Place, _Definition]:
+    if not _source_of(module):
+        raise ModuleNotFoundError(module)
+    reached, pending = {}, [(module, _ALL)]
+    while pending:
+        if (place := pending.pop()) not in reached:
+            reached[place] = definition = _definition(*place)
+            pending += [used for _, used in definition.names]
+            pending += [(each, _ON_IMPORT) for each in definition.imported if _source_of(each)]
+    return {place: found for place, found in reached.items() if found.text or place[1] != _ON_IMPORT}
 
 
 @cache
-def _definition(module: str, name: str) -> tuple[list[str], list[tuple[str, str]]]:
-    """The digests of the statements that define a name, and the (module, name) pairs that these use."""
+def _definition(module: str, name: str) -> _Definition:
     if not (source := _source_of(module)):
-        return [], [(f"{module}.{name}", _ALL)] if _source_of(f"{module}.{name}") else []
+        return _Definition([module, name], [], [])
     parsed = _parse(source)
-    used = [(module, _ON_IMPORT)]
+    imported = [module, *(origin for origin, _ in parsed.imports.values() if name == _ON_IMPORT)]
     if name == _ALL:
-        return [], used + [(module, each) for each in (*parsed.statements, *parsed.imports)]
-    digests = []
-    if name == _ON_IMPORT:
-        used += [(origin, _ON_IMPORT) for origin, _ in parsed.imports.values()]
-    elif name in parsed.imports:
-        digests.append(repr(parsed.imports[name]))
-        used.append(parsed.imports[name])
-    elif name not in parsed.statements:
-        used.append((f"{module}.{name}", _ALL))
+        every = sorted({*parsed.statements, *parsed.imports} - {_ON_IMPORT})
+        return _Definition([], [(each, _origin(module, each)) for each in every], imported)
+    text, names = [], [(name, _origin(*parsed.imports[name]))] if name in parsed.imports else []
     for statement in parsed.statements.get(name, ()):
-        digests.append(_hash(_shape(_without_words(statement))))
+        text.append(_hash(_shape(_without_words(statement), skip="module")))
         for node in ast.walk(statement):
             if isinstance(node, ast.Name) and (node.id in parsed.statements or node.id in parsed.imports):
-                used.append((module, node.id))
+                names.append((node.id, _origin(module, node.id)))
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                used += _imported(node).values()
-    return digests, used
+                names += [(alias, _origin(*place)) for alias, place in _imported(node).items()]
+                imported += [origin for origin, _ in _imported(node).values()]
+    return _Definition(text, names, imported)
+
+
+def _origin(module: str, name: str) -> _Place:
+    """Follow a name through imports to the module that defines it."""
+    source = _source_of(module)
+    parsed = _parse(source) if source else _Module()
+    if name in parsed.statements:
+        return module, name
+    if name in parsed.imports:
+        return _origin(*parsed.imports[name])
+    return (f"{module}.{name}", _ALL) if _source_of(f"{module}.{name}") else (module, name)
 
 
 @cache
@@ -86,7 +126,7 @@ def _parse(path: Path) -> _Module:
     return parsed
 
 
-def _imported(node: ast.Import | ast.ImportFrom) -> dict[str, tuple[str, str]]:
+def _imported(node: ast.Import | ast.ImportFrom) -> dict[str, _Place]:
     if isinstance(node, ast.ImportFrom):
         return {alias.asname or alias.name: (node.module or "", alias.name) for alias in node.names}
     return {alias.asname or alias.name.partition(".")[0]: (alias.name, _ALL) for alias in node.names}
@@ -104,6 +144,7 @@ def _names_defined(statement: ast.stmt) -> list[str]:
     return [_ON_IMPORT]
 
 
+@cache
 def _source_of(module: str) -> Path | None:
     top, *parts = module.split(".")
     if top != PACKAGE.name or not parts:
@@ -164,7 +205,7 @@ def _is_text(node: ast.expr) -> bool:
 
 
 def _last_name(node: ast.expr) -> str:
-    """Of a name, an attribute, or a call of either."""
+    """`c` of `c`, `a.b.c` or `a.b.c(...)`."""
     node = node.func if isinstance(node, ast.Call) else node
     return getattr(node, "id", None) or getattr(node, "attr", "")
 
@@ -173,13 +214,18 @@ def _is_docstring(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
-def _shape(node: object) -> object:
-    """Like `ast.dump`, but alike in every version of Python, each of which adds fields that stay empty."""
+def _shape(node: object, skip: str = "") -> object:
+    """Like `ast.dump`, but alike in every version of Python, each of which adds fields that stay empty.
+
+    Fields named `skip` are left out.
+    """
     if isinstance(node, ast.AST):
-        parts = [(name, _shape(part)) for name, part in ast.iter_fields(node) if part not in (None, [])]
-        return type(node).__name__, parts
+        kept = [
+            (name, part) for name, part in ast.iter_fields(node) if name != skip and part not in (None, [])
+        ]
+        return type(node).__name__, [(name, _shape(part, skip)) for name, part in kept]
     if isinstance(node, list):
-        return [_shape(item) for item in node]
+        return [_shape(item, skip) for item in node]
     return node
 
 

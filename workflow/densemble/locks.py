@@ -1,4 +1,4 @@
-"""Locks between processes that save work, but that no result depends on."""
+"""File locks that keep processes from doing the same work twice. No result depends on them."""
 
 import fcntl
 from collections.abc import Iterator
