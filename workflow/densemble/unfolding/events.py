@@ -51,6 +51,13 @@ class Data:
         """Each row's error over its weight, which for one event is 1."""
         return 1.0 if self.relative_errors is None else self.relative_errors[rows]
 
+    def take(self, rows: np.ndarray) -> "Data":
+        variables, angles = (
+            [x[rows] for x in each] for each in (self.measured.variables, self.measured.angles)
+        )
+        groups, errors = (None if x is None else x[rows] for x in (self.groups, self.relative_errors))
+        return Data(Coordinates(variables, angles), self.weights[rows], groups, errors)
+
     def chunks(self) -> Iterator[Chunk]:
         """Every row once, with the rows of a collision together."""
         if self.groups is None:

@@ -15,6 +15,7 @@ from densemble.unfolding.settings import Unfolding
 
 _Numbers = Path | tuple[float, ...]
 _Matrix = Path | tuple[tuple[float, ...], ...]
+_UNEXPLAINED = 3  # times the overflow that the edge bin's own events would give
 _EXACT = 1e-6  # the relative error of a probability that comes without one
 
 
@@ -78,6 +79,7 @@ def binned_events(given: Histograms) -> tuple[Data, Simulation]:
         else _poisson(counts, "histogram")
     )
     response, noise, generated = _simulated_counts(given, len(measured) - 2, len(true) - 2)
+    _refuse_unsimulated_overflow(counts, errors, response, generated)
     # A bin beyond the measured edges is used only if both the histogram and the response have it.
     counts[[0, -1]] *= response[[0, -1]].any(axis=1)
     response[[0, -1]] *= counts[[0, -1], None] > 0
@@ -101,6 +103,23 @@ def binned_events(given: Histograms) -> tuple[Data, Simulation]:
         acceptance=row < len(measured),
         averaged=[],
     )
+
+
+def _refuse_unsimulated_overflow(
+    counts: np.ndarray, errors: np.ndarray, response: np.ndarray, generated: np.ndarray
+) -> None:
+    """Events from beyond the true bins would be credited to the edge bin. Bins are too coarse to cut them."""
+    simulated = response.sum(axis=1)
+    for side, flow, edge in (("underflow", 0, 1), ("overflow", -1, -2)):
+        if generated[flow] or not (simulated[flow] and simulated[edge]):
+            continue
+        expected = counts[edge] * simulated[flow] / simulated[edge]
+        if counts[flow] > _UNEXPLAINED * expected + 5 * errors[flow]:
+            raise InputError(
+                f"histogram: its {side} bin holds {counts[flow]:.4g}, where smearing explains about "
+                f"{expected:.2g}, so events migrate in from beyond the edges, and the response has none from "
+                f"there. Simulate a wider range, and give the response a true {side} bin"
+            )
 
 
 def _simulated_counts(given: Histograms, *bins: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -36,6 +36,9 @@ class Variable(Coordinate):
     bins: int | None = Field(None, ge=1, le=MAX_FUNCTIONS)
     edges: tuple[float, ...] | None = Field(None, min_length=2)
     equal: Literal["counts", "widths"] = Field("counts", description="What the bins of a range have equal")
+    bounded: Literal["lower", "upper", "both"] | None = Field(
+        None, description="The ends at which nature's values stop where the simulation's do"
+    )
     measured_range: tuple[float, float] | None = None
     measured_bins: int | None = Field(None, ge=1, le=MAX_FUNCTIONS)
     measured_edges: tuple[float, ...] | None = Field(None, min_length=2, max_length=MAX_FUNCTIONS)

@@ -10,6 +10,7 @@ from densemble.unfolding.estimates import Richer
 from densemble.unfolding.events import Data, Simulation
 from densemble.unfolding.fine_cells import MAX_REGULARISED, blur, fine_design
 from densemble.unfolding.inversion import IllPosedError
+from densemble.unfolding.open_ends import without_open_ends
 from densemble.unfolding.regularised import solve_regularised
 from densemble.unfolding.resolution import Axis, cut_like_data
 from densemble.unfolding.settings import Unfolding
@@ -36,6 +37,22 @@ class Outcome:
 
 
 def unfold(
+    design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]
+) -> Outcome:
+    """Solve on the events that the simulation can account for."""
+    warnings: list[str] = []
+    if simulation.relative_errors is None:
+        data, simulation, warnings = without_open_ends(
+            data, simulation, settings.variables, design.report.cells
+        )
+    try:
+        outcome = _plain_or_regularised(design, settings, data, simulation, axes)
+    except IllPosedError as error:
+        raise IllPosedError(". The cause may be that ".join([str(error), *warnings[:1]])) from None
+    return replace(outcome, warnings=[*warnings, *outcome.warnings])
+
+
+def _plain_or_regularised(
     design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]
 ) -> Outcome:
     """Regularise where the resolution calls for it, or where an inversion or its systematic error fails."""
