@@ -1,4 +1,4 @@
-"""Importance weights from the predictions' uncertainty. Only their ratios matter, so the largest is 1."""
+"""Importance weights from the predictions' uncertainty. Only their ratios matter."""
 
 from collections.abc import Callable
 
@@ -9,12 +9,15 @@ from densemble.likelihood.rows import require
 from densemble.plugins import load
 
 
-def sigma_weights(sigma: np.ndarray, power: float) -> np.ndarray:
-    """σ^−λ for λ = `power`. The σ of a vector is the root mean square of its components'."""
+def sigma_weights(sigma: np.ndarray, power: float, unit: float | None = None) -> np.ndarray:
+    """σ^−λ for λ = `power`, scaled to be 1 at σ = `unit`, which by default is the smallest σ.
+
+    The σ of a vector is the root mean square of its components'.
+    """
     if not 0 <= power < np.inf:
         raise InputError(f"λ = {power}: λ must be zero or above, so that uncertain rows count for less")
     sigma = _one_a_row(sigma)
-    return (sigma.min() / sigma) ** power
+    return ((unit or sigma.min()) / sigma) ** power
 
 
 def function_weights(sigma: np.ndarray, function: str | Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
