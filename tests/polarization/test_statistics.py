@@ -9,10 +9,16 @@ from scipy import stats
 from densemble.polarimetry.calibration.simulated import SimulatedDetectors
 from densemble.polarimetry.calibration.stored import NOMINAL
 from densemble.polarimetry.observation.calibrating import Calibrator
+from densemble.polarimetry.observation.cells import Cells
 from densemble.polarimetry.observation.intervals import degree_interval, radius, significance
 from densemble.polarimetry.observation.sample import Part, Sample
-from densemble.polarimetry.observation.stokes import CalibrationErrors, Terms, estimate_polarization, sums_of
+from densemble.polarimetry.observation.stokes import CalibrationErrors, constant_estimate
 from tests.polarization.toy import draw_angles, events, power_law
+
+
+def estimate_of(stokes, weight, sensitivity, factor):
+    events = {"stokes": stokes, "weight": weight, "sensitivity": sensitivity, "factor": factor}
+    return constant_estimate(Cells.of(events), CalibrationErrors()), events
 
 
 def observe(rng, degree, angle_deg, source=1500, background=0, ratio=0.25):
@@ -21,13 +27,12 @@ def observe(rng, degree, angle_deg, source=1500, background=0, ratio=0.25):
     polarization = np.repeat([degree * np.exp(2j * np.radians(angle_deg)), 0.3j, 0.3j], counts)
     weight = rng.uniform(0.1, 0.9, counts.sum())
     stokes = 2 * np.exp(2j * draw_angles(rng, weight * polarization))
-    terms = Terms(stokes, weight, weight**2, np.repeat([1, 1, -ratio], counts))
-    return estimate_polarization(sums_of(terms), CalibrationErrors()), terms
+    return estimate_of(stokes, weight, weight**2, np.repeat([1, 1, -ratio], counts))
 
 
 def test_mdp_is_the_fields_formula_with_background(rng):
     estimate, terms = observe(rng, 0, 0, background=2000)
-    inside, outside = terms.weight[terms.factor > 0], terms.weight[terms.factor < 0]
+    inside, outside = terms["weight"][terms["factor"] > 0], terms["weight"][terms["factor"] < 0]
     net = inside.sum() - 0.25 * outside.sum()
     noise = np.sqrt(np.sum(inside**2) + 0.25**2 * np.sum(outside**2))
     assert estimate.mdp99 == pytest.approx(4.29 * noise / (estimate.modulation_factor * net), rel=1e-3)
@@ -83,8 +88,6 @@ def test_pulls_through_the_calibration_for_hard_and_soft_spectra(toy, rng):
 
 def test_a_few_events_that_line_up_keep_an_honest_error():
     ones = np.ones(20)
-    estimate = estimate_polarization(
-        sums_of(Terms(2 * np.exp(0.2j * np.linspace(-1, 1, 20)), ones, ones / 2, ones)), CalibrationErrors()
-    )
+    estimate, _ = estimate_of(2 * np.exp(0.2j * np.linspace(-1, 1, 20)), ones, ones / 2, ones)
     # A fully polarized source, with a modulation factor of a half.
     assert estimate.degree_error == pytest.approx(np.sqrt((2 - 0.25) / 20) / 0.5, rel=0.01)

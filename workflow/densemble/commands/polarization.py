@@ -53,6 +53,14 @@ def _files(name: str, text: str) -> Any:
 @click.option(
     "--smooth-width", type=float, metavar="KEV", help="Its kernel's half-width.  [default: by the signal]"
 )
+@click.option("--map", "map_file", type=OUTPUT_FILE, metavar="FILE.fits", help="Write maps of I, q and u.")
+@click.option("--map-pixel", type=float, metavar="ARCSEC", help="The side of the maps' pixels.")
+@click.option("--point-source", is_flag=True, help="Weight each event by its chance of being the source's.")
+@click.option(
+    "--position", type=(float, float), metavar="RA DEC", help="Degrees.  [default: the image's peak]"
+)
+@_files("--psf", "For --point-source.  [default: the CALDB's, or the image's own]")
+@click.option("--nebula", is_flag=True, help="Fit a pulsar together with the steady nebula around it.")
 @click.option("--model", type=click.Path(path_type=Path), help="A model folder.  [default: bundled]")
 @click.option("--line", type=float, metavar="KEV", help="The source is this one line, which fixes the gain.")
 @click.option(
@@ -102,6 +110,7 @@ def _files(name: str, text: str) -> Any:
 def command(
     files: tuple[Path, ...],
     page: Path | None,
+    map_file: Path | None,
     figures: Path | None,
     export: Path | None,
     arf: tuple[Path, ...],
@@ -111,9 +120,10 @@ def command(
     **options: Any,
 ) -> None:
     """Measure the polarization of one source in FILES: an observation's folder, tracks, events or Level 2."""
-    analysis = _analysis(options)
+    analysis = _analysis(options | {"maps": map_file is not None})
     inputs = [*files, *analysis.files(), *arf]
     refuse_overwrite(page, inputs)
+    refuse_overwrite(map_file, inputs)
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the page's name must end in .html")
     if arf and not export:
@@ -134,6 +144,10 @@ def command(
         files = tuple(export_level1_copies(files, export_level1, analysis.model, analysis.line))
         analysis = analysis.model_copy(update={"level2": (*analysis.level2, *level2), "line": None})
     measurement = measure_polarization(files, analysis)
+    if measurement.map and map_file:
+        from densemble.polarimetry.observation.maps import write_map
+
+        write_map(measurement.map, map_file)
     if export:
         script = export_events(measurement, export, arf, extended)
         click.echo(f"densemble: {script} runs xpbin on the export", err=True)

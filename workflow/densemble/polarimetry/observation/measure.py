@@ -74,10 +74,17 @@ def _measure(paths: tuple[Path, ...], analysis: Analysis) -> Measurement:
     if not calibrated.exposures:
         raise InputError(f"{', '.join(map(str, paths))}: no events; give a file that has some")
     exposures, frame = calibrated.exposures, common_frame(calibrated.exposures)
-    if analysis.time_bins:
+    if analysis.uses_time:
         check_one_clock(exposures)
+    point_source = None
+    if analysis.point_source:
+        from densemble.polarimetry.observation.point_source import weigh
+
+        exposures, point_source = weigh(exposures, analysis, library, band, notes)
     own = [Part(e.events, e.unit, e.bound, e.doubt) for e in exposures]
-    sample = Sample.of(own, calibrated.calibrators, calibrated.maps)
+    sample = Sample.of(
+        own, calibrated.calibrators, calibrated.maps, point_source.scale_error if point_source else 0.0
+    )
     selected = sample.band(*band)
     whole, units = Bin.of(*band, selected), measure_units(selected)
     if whole.estimate is None:
@@ -109,11 +116,16 @@ def _measure(paths: tuple[Path, ...], analysis: Analysis) -> Measurement:
         bins=[Bin.of(*part) for part in parts(sample, analysis, band)],
         unfolded=unfolded,
         smooth=smooth,
+        point_source=point_source,
         notes=[],
         exposures=exposures,
         sample=sample,
         library=library,
     )
+    if analysis.maps:
+        from densemble.polarimetry.observation.maps import polarization_map
+
+        measurement = replace(measurement, map=polarization_map(measurement))
     return replace(measurement, notes=list(dict.fromkeys([*notes, *_warnings(measurement)])))
 
 

@@ -20,6 +20,8 @@ from densemble.polarimetry.observation.units import Agreement
 from densemble.storage.formats import Format
 
 if TYPE_CHECKING:
+    from densemble.polarimetry.observation.maps import PolarizationMap
+    from densemble.polarimetry.observation.point_source import PointSource
     from densemble.polarimetry.observation.unfolded import Unfolded
     from densemble.polarimetry.smooth_curve import SmoothCurve
 
@@ -49,6 +51,8 @@ class Measurement:
     exposures: Sequence[Exposure]
     sample: Sample
     library: Library
+    point_source: "PointSource | None" = None
+    map: "PolarizationMap | None" = None
 
     @property
     def spurious(self) -> Literal["subtracted", "bounded", "none"]:
@@ -109,6 +113,9 @@ class Measurement:
             pairs = zip(self.smooth.energy, self.smooth.estimates, strict=True)
             points = [{"energy": energy, **asdict(estimate)} for energy, estimate in pairs]
             binned["smooth"] = {"half_width": float(self.smooth.half_width), "points": points}
+        for name in ("point_source", "map"):
+            if part := getattr(self, name):
+                binned[name] = part.as_dict()
         return {
             **asdict(self.estimate),
             "events": self.events,

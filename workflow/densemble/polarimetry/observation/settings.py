@@ -1,19 +1,24 @@
 """What to select from an observation, how to calibrate it and how to bin it."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from densemble.likelihood.model import Parameter
+from densemble.plugins import source_file
 from densemble.settings import Settings
 
 MOST_BINS = 500
 USUAL_BOUND = 0.02
 # The settings whose option is a list with commas.
 LISTED = ("detector_region", "energy_bins", "time_bins", "phase_bins", "true_energy_bins")
+MODELS = ("constant", "linear", "power", "rotating", "rotating-vector")
 FOR_LISTS = ("modulation", "rmf", "acceptance", "weight_column", "estimator", "background")
+_NEEDS = {"fit": ("parameters",), "maps": ("map_pixel",), "point_source": ("position", "psf", "nebula")}
 
 
 def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
@@ -32,6 +37,12 @@ def _phases(edges: tuple[float, ...]) -> tuple[float, ...]:
     if edges[-1] - edges[0] > 1 + 1e-9:
         raise ValueError("phases are in turns, and the bins may span at most one")
     return edges
+
+
+def _model(fit: Any) -> Any:
+    if isinstance(fit, str) and fit not in MODELS and ":" not in fit:
+        raise ValueError(f"choose from {', '.join(MODELS)}, or give FILE.py:FUNCTION")
+    return fit
 
 
 def _shape(numbers: tuple[float, ...]) -> tuple[float, ...]:
@@ -78,6 +89,17 @@ class Analysis(Settings):
     true_energy_bins: EnergyEdges | None = None
     smooth: bool = False
     smooth_width: float | None = Field(default=None, ge=0.05, le=15)
+    maps: bool = False
+    map_pixel: float | None = Field(default=None, ge=2.6, le=600, description="In arcseconds.")
+
+    fit: Annotated[str | Callable[..., Any], AfterValidator(_model)] | None = None
+    parameters: dict[str, Parameter] = Field(default_factory=dict, description="The fit's starts and bounds.")
+    point_source: bool = False
+    position: tuple[Annotated[float, Field(ge=0, le=360)], Annotated[float, Field(ge=-90, le=90)]] | None = (
+        None
+    )
+    psf: tuple[Path, ...] = ()
+    nebula: bool = False
 
     model: Path | None = None
     line: float | None = Field(default=None, gt=0, le=15, description="The source is this one line, in keV.")
@@ -96,10 +118,24 @@ class Analysis(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if sum(bins is not None for bins in (self.energy_bins, self.time_bins, self.phase_bins)) > 1:
-            raise ValueError("bin in one of energy, time and phase at a time")
-        if self.ephemeris and not self.phase_bins:
-            raise ValueError("an ephemeris is for phase bins; give those too")
+        axes = [bins for bins in (self.energy_bins, self.time_bins, self.phase_bins) if bins]
+        if len(axes) > 2:
+            raise ValueError("bin in at most two of energy, time and phase")
+        if (
+            count := math.prod(bins if isinstance(bins, int) else len(bins) - 1 for bins in axes)
+        ) > MOST_BINS:
+            raise ValueError(f"there are {count:,} bins in all; give at most {MOST_BINS}")
+        if self.ephemeris and not (self.phase_bins or self.fit or self.point_source):
+            raise ValueError("an ephemeris is for phase bins, a fit or a point source; give one of those too")
+        for needed, names in _NEEDS.items():
+            if not getattr(self, needed) and (given := self.changed(names)):
+                raise ValueError(f"{given[0]} is a setting of {needed}; give that too")
+        if self.point_source and (given := self.changed(("true_energy_bins", "maps"))):
+            raise ValueError(
+                f"{given[0]} needs events that are not weighted as a point source's; run it apart"
+            )
+        if self.maps and self.background:
+            raise ValueError("a map needs the whole list; give it with a source and a background region")
         if self.background and self.background_region:
             raise ValueError("give the background as files or as a region, not both")
         if self.background_region and not self.source_region:
@@ -121,23 +157,39 @@ class Analysis(Settings):
         """Settings that only a list can use choose Level 2 where there are tracks too."""
         return self.tracks and not self.changed(FOR_LISTS)
 
+    @property
+    def uses_phase(self) -> bool:
+        """Whether the events must have phases. A user's model and a point source use any that there are."""
+        return bool(self.phase_bins or self.ephemeris or self.nebula or self.fit == "rotating-vector")
+
+    @property
+    def uses_time(self) -> bool:
+        return bool(self.time_bins or self.fit == "rotating")
+
     def changed(self, names: Iterable[str]) -> list[str]:
         """Those of these settings that are not at their defaults."""
-        return [name for name in names if getattr(self, name) != type(self).model_fields[name].default]
+        fields = type(self).model_fields
+        return [n for n in names if getattr(self, n) != fields[n].get_default(call_default_factory=True)]
 
     def options(self) -> list[str]:
         """These settings as the words of `densemble polarization`."""
         words: list[object] = []
         for name in self.changed(type(self).model_fields):
             value, option = getattr(self, name), name.replace("_", "-")
-            if isinstance(value, bool):
+            if name == "maps":
+                words += ["--map", "map.fits"]
+            elif name == "parameters":
+                words += [word for item in value.items() for word in _parameter_options(*item)]
+            elif callable(value):
+                words += ["--fit", f"FILE.py:{getattr(value, '__name__', 'FUNCTION')}"]
+            elif isinstance(value, bool):
                 words.append(f"--{option}" if value else f"--no-{option}")
             elif name == "polarized":
                 words += [
                     w for beam in value for w in ("--polarized", beam.path, beam.degree, beam.angle_deg)
                 ]
-            elif name == "energy":
-                words += ["--energy", *value]
+            elif name in ("energy", "position"):
+                words += [f"--{option}", *value]
             elif isinstance(value, tuple) and name in LISTED:
                 words.append(f"--{option}={','.join(map(str, value))}")
             else:
@@ -152,5 +204,15 @@ class Analysis(Settings):
         """Every file that these settings name."""
         single = (self.gti, self.source_region, self.background_region, self.ephemeris)
         events = (*self.level2, *self.barycentred, *self.background, *self.unpolarized)
-        responses = (*self.modulation, *self.rmf, *self.acceptance)
-        return [*filter(None, single), *events, *responses, *(beam.path for beam in self.polarized)]
+        responses = (*self.modulation, *self.rmf, *self.acceptance, *self.psf)
+        own = [source_file(self.fit)] if isinstance(self.fit, str) and self.fit not in MODELS else []
+        return [*filter(None, single), *events, *responses, *(beam.path for beam in self.polarized), *own]
+
+
+def _parameter_options(name: str, given: Parameter) -> list[str]:
+    if given.is_fixed:
+        return ["--fix", f"{name}={given.lower}"]
+    ends = ":".join("" if end is None else str(end) for end in (given.lower, given.upper))
+    return ["--bounds", f"{name}={ends}"] * (ends != ":") + ["--start", f"{name}={given.start}"] * (
+        given.start is not None
+    )

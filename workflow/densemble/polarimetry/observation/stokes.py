@@ -1,48 +1,31 @@
-"""A calibrated polarization, with its errors and limits, from events' Stokes parameters."""
+"""A constant polarization as it is reported: degree and angle, with errors, significance and limits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from densemble.polarimetry.observation.cells import Cells
 from densemble.polarimetry.observation.intervals import (
     DETECTION_LEVEL,
     degree_interval,
     radius,
     significance,
 )
-from densemble.statistics.sums import WeightedSums, weighted_sums
 
-# With less net signal than this many standard deviations, a ratio to it has no Gaussian error.
-_LEAST_SIGNAL = 3
 _UNKNOWN_ANGLE_ERROR = 90 / 3**0.5
 SPURIOUS = "spurious modulation"
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What each event adds to q + iu = Σ factor × weight × stokes / Σ factor × sensitivity.
-
-    `stokes` is 2 exp(2iφ), less any spurious modulation. `sensitivity` is the weight times the modulation
-    that a fully polarized source gives such an event. `factor` is 1, or minus the ratio of areas for an
-    event in the background region.
-    """
-
-    stokes: np.ndarray
-    weight: np.ndarray
-    sensitivity: np.ndarray
-    factor: np.ndarray
-
-
-@dataclass(frozen=True)
 class CalibrationErrors:
-    """What the calibration leaves open, in the units of the two sums of `Terms`."""
+    """What the calibration leaves open. The scale's errors are relative, and the others are in q and u."""
 
-    sensitivity_variance: float = 0.0
-    sensitivity_shifts: Mapping[str, float] = field(default_factory=dict)
-    spurious_variance: float = 0.0
-    spurious_left: float = 0.0
-    spurious_subtracted: complex = 0j
+    scale_error: float = 0.0
+    scale_shifts: Mapping[str, float] = field(default_factory=dict)
+    spurious_error: float = 0.0
+    spurious_floor: float = 0.0
+    spurious_correction: complex = 0j
 
 
 @dataclass(frozen=True)
@@ -84,42 +67,25 @@ class Estimate:
     effective_events: float
 
 
-def sums_of(terms: Terms) -> WeightedSums:
-    """They add across parts of a sample."""
-    weighted = terms.weight * terms.stokes
-    values = np.stack([weighted.real, weighted.imag, terms.sensitivity, terms.weight])
-    return weighted_sums(values.T, terms.factor)
-
-
-def estimate_polarization(sums: WeightedSums, errors: CalibrationErrors) -> Estimate | None:
-    """From `sums_of` the events. None if too little is left, after background, to measure."""
-    signal, weight, spread = sums.total[2], sums.total[3], sums.total_covariance[:3, :3]
-    if signal <= _LEAST_SIGNAL * np.sqrt(spread[2, 2]):
+def constant_estimate(cell: Cells, errors: CalibrationErrors) -> Estimate | None:
+    """Of a single cell. None if too little is left, after background, to measure."""
+    (value,), (covariance,), (null_error,) = cell.constants()
+    if np.isnan(null_error):
         return None
-    stokes = sums.total[:2] / signal
-    slopes = np.column_stack([np.eye(2), -stokes])
-    covariance = slopes @ spread @ slopes.T
-    # A few events may line up by chance, but no source scatters less than a fully polarized one.
-    least = (spread[0, 0] + spread[1, 1]) / 2 - spread[2, 2]
-    shortfall = max(least - np.linalg.eigvalsh(covariance)[0], 0)
-    covariance += (shortfall + errors.spurious_variance) * np.eye(2)
-    covariance = (covariance + errors.sensitivity_variance * np.outer(stokes, stokes)) / signal**2
-    null_error = np.sqrt((spread[0, 0] + spread[1, 1]) / 2 + errors.spurious_variance) / signal
-
-    correction = errors.spurious_subtracted / signal
-    shifts = {name: float(shift / signal) for name, shift in errors.sensitivity_shifts.items()}
+    stokes, cell = np.array([value.real, value.imag]), cell.separated()
+    calibration = errors.spurious_error**2 * np.eye(2) + errors.scale_error**2 * np.outer(stokes, stokes)
     return describe(
         stokes,
-        covariance,
+        covariance + calibration,
         Sensitivity(
-            null_error=float(null_error),
-            spurious_error=float(np.sqrt(errors.spurious_variance) / signal),
-            spurious_floor=float(errors.spurious_left / signal),
-            modulation_factor=float(signal / weight),
-            effective_events=float(weight**2 / sums.total_covariance[3, 3]),
-            spurious_correction=(float(correction.real), float(correction.imag)),
+            null_error=float(np.hypot(null_error, errors.spurious_error)),
+            spurious_error=errors.spurious_error,
+            spurious_floor=errors.spurious_floor,
+            modulation_factor=float(cell.response[0] / cell.weight[0]),
+            effective_events=float(cell.weight[0] ** 2 / cell.weight_squared[0]),
+            spurious_correction=(errors.spurious_correction.real, errors.spurious_correction.imag),
         ),
-        {name: float(np.hypot(*stokes)) * shift for name, shift in shifts.items()},
+        {name: float(abs(value)) * shift for name, shift in errors.scale_shifts.items()},
     )
 
 

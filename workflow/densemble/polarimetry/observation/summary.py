@@ -66,6 +66,8 @@ def overview(measurement: Measurement) -> list[tuple[str, str]]:
         ("Modulation factor", f"{estimate.modulation_factor:.3f}, from the {measurement.calibration}"),
         ("Spurious modulation", _spurious_text(measurement)),
     ]
+    if measurement.point_source:
+        rows += measurement.point_source.rows()
     if test := measurement.agreement:
         rows.append(
             (
