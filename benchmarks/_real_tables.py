@@ -12,10 +12,10 @@ import torch
 from densemble.ensemble.settings import TrainingSettings
 from densemble.general.ensemble import mix
 from densemble.general.examples import ExampleFile, Examples, examples_writer
-from densemble.general.flights import INPUTS, LABEL, read_flights
-from densemble.general.member_settings import Member, PerceptronSettings
-from densemble.general.member_training import train_member
 from densemble.general.network import MemberNetwork
+from densemble.general.settings import Member, PerceptronSettings
+from densemble.general.trainer import train_member
+from densemble.general.worked_examples import INPUTS, LABEL, read_flights
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
 

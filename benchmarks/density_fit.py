@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from benchmarks._timing import one_thread, time_call
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.statistics.resampling import Resamples
 
 ROWS, REPLICATES = 1_000_000, 200
@@ -67,7 +67,7 @@ def resampled(sample, counts):
 @one_thread()
 def run():
     rng = np.random.default_rng(0)
-    sample = Sample(91 + 2.5 * rng.standard_cauchy(ROWS), rng.uniform(0.2, 1, ROWS))
+    sample = FitSample(91 + 2.5 * rng.standard_cauchy(ROWS), rng.uniform(0.2, 1, ROWS))
     model = Model(density="cauchy")
     fit_density(model, sample.thinned(5000), replicates=2)
     ours = time_call(lambda: fit_density(model, sample, REPLICATES, seed=1))

@@ -9,7 +9,7 @@ from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.statistics.seeds import named_rng
 
 ROWS = 1000
@@ -17,7 +17,7 @@ _PRIOR = Prior.of(np.random.default_rng(0).normal(0, 2, 200_000))
 
 
 def weighted_gaussian(rng, replicates=0):
-    sample = Sample(rng.normal(1, 0.7, ROWS), rng.exponential(size=ROWS))
+    sample = FitSample(rng.normal(1, 0.7, ROWS), rng.exponential(size=ROWS))
     return fit_density(Model(density="gaussian"), sample, replicates, int(rng.integers(1 << 30))), (1, 0.7)
 
 
@@ -28,18 +28,20 @@ def bootstrapped_gaussian(rng):
 def truncated_cauchy(rng):
     values = 91 + 2.5 * rng.standard_cauchy(ROWS)
     values = values[(values > 80) & (values < 120)]
-    sample = Sample(values, rng.exponential(size=len(values)))
+    sample = FitSample(values, rng.exponential(size=len(values)))
     return fit_density(Model(density="cauchy", range=(80, 120)), sample), (91, 2.5)
 
 
 def weighted_von_mises(rng):
-    sample = Sample(rng.vonmises(1, 2, ROWS), rng.exponential(size=ROWS))
+    sample = FitSample(rng.vonmises(1, 2, ROWS), rng.exponential(size=ROWS))
     return fit_density(Model(density="von-mises"), sample), (1, 2)
 
 
 def binomial_counts(rng):
     dose, trials = np.linspace(-2, 2, 10), np.full(10, 60)
-    sample = Sample(rng.binomial(trials, 1 / (1 + np.exp(0.5 - 1.5 * dose))), covariates=dose, trials=trials)
+    sample = FitSample(
+        rng.binomial(trials, 1 / (1 + np.exp(0.5 - 1.5 * dose))), covariates=dose, trials=trials
+    )
     return fit_density(Model(density="binomial", covariates=("dose",)), sample), (-0.5, 1.5)
 
 
@@ -50,7 +52,7 @@ def _measured(rng):
 
 def noisy_gaussian(rng):
     values, noise = _measured(rng)
-    return fit_density(Model(density="gaussian"), Sample(values, noise=noise)), (1, 0.7)
+    return fit_density(Model(density="gaussian"), FitSample(values, noise=noise)), (1, 0.7)
 
 
 def gaussian_posteriors(rng):
@@ -59,7 +61,7 @@ def gaussian_posteriors(rng):
     variance = 1 / (2.0**-2 + noise**-2)
     location, scale = (values * variance / noise**2)[:, None], np.sqrt(variance)[:, None]
     posteriors = Posteriors("gaussian", _PRIOR, np.ones((ROWS, 1)), location, scale)
-    return fit_density(Model(density="gaussian"), Sample(posteriors=posteriors)), (1, 0.7)
+    return fit_density(Model(density="gaussian"), FitSample(posteriors=posteriors)), (1, 0.7)
 
 
 CASES = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.statistics.seeds import named_rng
 
 _KNOWN_PEAK = {"gaussian_location": {"lower": 5, "upper": 5}, "gaussian_scale": {"lower": 0.2, "upper": 0.2}}
@@ -16,7 +16,7 @@ _KNOWN_PEAK = {"gaussian_location": {"lower": 5, "upper": 5}, "gaussian_scale": 
 def _peak(rng, signal, background):
     values = np.r_[rng.normal(5, 0.2, rng.poisson(signal)), rng.uniform(0, 10, rng.poisson(background))]
     model = Model(density="gaussian+uniform", range=(0, 10), parameters=_KNOWN_PEAK)
-    return fit_density(model, Sample(values)), "gaussian_yield", signal
+    return fit_density(model, FitSample(values)), "gaussian_yield", signal
 
 
 def _subtracted(rng):
@@ -24,7 +24,7 @@ def _subtracted(rng):
     signal, background, sideband = rng.poisson([600, 300, 600])
     values = np.r_[rng.normal(1, 1, signal), rng.normal(0.5, 1.1, background + sideband)]
     weights = np.r_[np.ones(signal + background), np.full(sideband, -0.5)]
-    return fit_density(Model(density="gaussian"), Sample(values, weights)), "scale", 1
+    return fit_density(Model(density="gaussian"), FitSample(values, weights)), "scale", 1
 
 
 CASES = {

@@ -15,7 +15,7 @@ from scipy import integrate, special, stats
 from benchmarks._timing import one_thread, reference_data, time_call
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.storage.tables import read_table
 
 
@@ -47,7 +47,7 @@ def _by_minuit(masses, span, peak, start):
 
 
 def _by_densemble(masses, span, shape):
-    fit = fit_density(Model(density=f"{shape}+exponential", range=span), Sample(masses))
+    fit = fit_density(Model(density=f"{shape}+exponential", range=span), FitSample(masses))
     return fit.values, fit.errors, np.array([fit.profile(name).interval() for name in fit.names])
 
 

@@ -11,7 +11,7 @@ from densemble.general.calibration import calibrated, fit_calibration, likeness
 from densemble.general.held_out import Labelled
 from densemble.general.label_density import estimate_density
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.statistics.seeds import named_rng
 
 SAMPLES, SAMPLE_ROWS, HELD_OUT_ROWS = 100, 1000, 5000
@@ -50,7 +50,7 @@ def repetition(pool: Pool, posteriors, index: int) -> tuple[dict[str, np.ndarray
     rows = np.concatenate([rest[classes[rest] == each][:count] for each, count in enumerate(counts)])
     known, unknown, tuning = posteriors.take(held), posteriors.take(rows), posteriors.take(held[::2])
     mend = fit_calibration(tuning, pool.labels[held[::2]], likeness(tuning, unknown))
-    sample, held_out = Sample(posteriors=calibrated(unknown, mend)), calibrated(known, mend)
+    sample, held_out = FitSample(posteriors=calibrated(unknown, mend)), calibrated(known, mend)
     result = corrected(MODEL, estimate_density(MODEL, sample, Labelled(held_out, pool.labels[held])))
     found, labelled = {"densemble": result.fit.values}, (known.weight, classes[held])
     for name, peer in PEERS.items():

@@ -19,7 +19,7 @@ from densemble.general.density_table import density_columns
 from densemble.general.held_out import Labelled
 from densemble.general.label_density import estimate_density
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.statistics.seeds import named_rng
 
 GAUSSIAN = Model(density="gaussian")
@@ -53,7 +53,7 @@ def repetitions(name: str, pool: Pool, seed: int = 0) -> Iterator[dict]:
                 mend = fit_own_calibration(raw.take(np.s_[:own_rows]), labels[:own_rows])
             posteriors = calibrated(raw, mend)
             own = Labelled(posteriors.take(np.s_[:own_rows]), labels[:own_rows]) if own_rows else None
-            density = estimate_density(GAUSSIAN, Sample(posteriors=posteriors), held_out, own=own)
+            density = estimate_density(GAUSSIAN, FitSample(posteriors=posteriors), held_out, own=own)
             result, band = corrected(GAUSSIAN, density), density_columns(density)
             truth = np.array([rows.population.mean(), rows.population.std()])
             naive = np.array([raw.mean.mean(), raw.mean.std()])

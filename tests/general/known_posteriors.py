@@ -5,7 +5,7 @@ import numpy as np
 from densemble.general.held_out import Labelled
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 PRIOR = Prior(kind="scalar", marginals=[{"low": -5, "high": 5, "shares": [1]}])
 
@@ -22,4 +22,4 @@ def labelled(rng, count, **faults):
 
 
 def sample(rng, count, **faults):
-    return Sample(posteriors=posteriors_of(rng, rng.normal(0.5, 1, (count, 1)), **faults))
+    return FitSample(posteriors=posteriors_of(rng, rng.normal(0.5, 1, (count, 1)), **faults))

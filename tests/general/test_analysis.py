@@ -6,16 +6,15 @@ from scipy.special import expit
 
 from densemble.errors import InputError
 from densemble.general.analysis import analyse
-from densemble.general.analysis_settings import Replicates, Weighting
 from densemble.general.calibration import calibrated, fit_calibration, likeness
 from densemble.general.ensemble import density_errors, mix, uncertainty_columns
-from densemble.general.estimators import integrated
-from densemble.general.held_out import HeldOut, Labelled
+from densemble.general.held_out import HeldOut, Labelled, integrated
+from densemble.general.settings import Replicates, Weighting
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from tests.general.known_posteriors import PRIOR, labelled, posteriors_of, sample
 
 GAUSSIAN = Model(density="gaussian")
@@ -68,7 +67,7 @@ def test_lambda_is_two_for_a_weighted_mean():
     rng = np.random.default_rng(2)
     labels = rng.uniform(-0.1, 0.1, (10_000, 1))
     held_out = Labelled(posteriors_of(rng, labels), labels)
-    data = Sample(posteriors=posteriors_of(rng, np.zeros((1000, 1))))
+    data = FitSample(posteriors=posteriors_of(rng, np.zeros((1000, 1))))
     model = Model(density="gaussian", parameters={"scale": {"lower": 0.1, "upper": 0.1}})
     scan = analyse(model, data, held_out, held_out, Weighting(lambdas=[0, 2, 6]), Replicates(closure=10)).scan
     assert scan.best == 2
@@ -89,7 +88,7 @@ def test_defect_rates_are_right_although_the_classes_were_trained_in_equal_share
         return Posteriors("softmax", Prior(kind="class", shares=[0.5, 0.5]), np.c_[1 - chance, chance])
 
     heat, labels = rng.standard_normal((8000, 1)), rng.integers(0, 2, (8000, 1))
-    data = Sample(posteriors=classified(rng.random(heat.shape) < expit(heat - 2)), covariates=heat)
+    data = FitSample(posteriors=classified(rng.random(heat.shape) < expit(heat - 2)), covariates=heat)
     held_out, model = Labelled(classified(labels), labels), Model(density="binomial", covariates=["heat"])
     estimates = analyse(
         model, data, held_out, held_out, Weighting(by="class-probability", lambdas=[0]), FEW

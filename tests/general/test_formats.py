@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from densemble.errors import InputError
-from densemble.general.examples import ExampleFile
+from densemble.general.examples import ExampleFile, locate
 from densemble.general.member_folder import load_member
-from densemble.general.origins import locate
 from densemble.general.results import (
     DENSITY_FILE,
     LABEL_DENSITIES,

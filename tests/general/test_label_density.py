@@ -18,14 +18,14 @@ from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from tests.general.known_posteriors import PRIOR, labelled, posteriors_of
 
 GAUSSIAN = Model(density="gaussian")
 
 
 def estimated(rng, labels, model=GAUSSIAN, held_out=6000, **faults):
-    sample = Sample(posteriors=posteriors_of(rng, labels.reshape(-1, 1), **faults))
+    sample = FitSample(posteriors=posteriors_of(rng, labels.reshape(-1, 1), **faults))
     return estimate_density(model, sample, labelled(rng, held_out, **faults))
 
 
@@ -44,7 +44,7 @@ def test_errors_cover_and_both_tests_are_uniform_although_the_posteriors_are_wro
         truth = rng.uniform([-1, 0.7], [1, 1.2])
         held_out = labelled(rng, 2000, offset=0.3, stretch=1.3)
         posteriors = posteriors_of(rng, rng.normal(*truth, (800, 1)), offset=0.3, stretch=1.3)
-        density = estimate_density(GAUSSIAN, Sample(posteriors=posteriors), held_out)
+        density = estimate_density(GAUSSIAN, FitSample(posteriors=posteriors), held_out)
         inputs = InputColumns("ab", inputs_of(posteriors), inputs_of(held_out.posteriors))
         found.append([*pulls(density, truth), shape_p_value(density), check_inputs(density, inputs).p_value])
     for column, law in zip(np.transpose(found), ["norm", "norm", "uniform", "uniform"], strict=True):
@@ -72,7 +72,7 @@ def test_whole_numbers_have_the_shape_that_they_were_rounded_from():
     rng = np.random.default_rng(2)
     known, labels = rng.integers(-4, 5, (8000, 1)), rng.normal(0.3, 1.1, (4000, 1)).round()
     held_out = Labelled(posteriors_of(rng, known), known)
-    density = estimate_density(GAUSSIAN, Sample(posteriors=posteriors_of(rng, labels)), held_out)
+    density = estimate_density(GAUSSIAN, FitSample(posteriors=posteriors_of(rng, labels)), held_out)
     assert shape_p_value(density) > 0.01
     assert np.abs(pulls(density, [labels.mean(), labels.std()])).max() < 3
 
@@ -102,7 +102,7 @@ def test_a_class_that_the_sample_lacks_has_a_share_of_zero_within_a_real_error()
     for _ in range(4):
         known, labels = rng.integers(0, 3, (6000, 1)), rng.choice(2, (2000, 1), p=[0.3, 0.7])
         density = estimate_density(
-            model, Sample(posteriors=classified(labels)), Labelled(classified(known), known)
+            model, FitSample(posteriors=classified(labels)), Labelled(classified(known), known)
         )
         assert np.abs(pulls(density, [0.3, 0.7, 0], model)).max() < 3.5 and not shape_p_value(density) < 0.01
         assert density.fit.values.min() >= 0 and 0.002 < corrected(model, density).total_error[2] < 0.03
@@ -118,10 +118,12 @@ def test_a_rate_that_bends_with_its_covariate_fails_the_shape_test(bend, fits):
 
     heat, known = rng.standard_normal((8000, 1)), rng.integers(0, 2, (20_000, 1))
     labels = rng.random(heat.shape) < expit(heat + bend * heat**2 - 1)
-    sample = Sample(posteriors=classified(labels), covariates=heat)
+    sample = FitSample(posteriors=classified(labels), covariates=heat)
     density = estimate_density(model, sample, Labelled(classified(known), known), fit_density(model, sample))
     assert (shape_p_value(density) > 0.01) == fits
-    assert np.abs(pulls(density, fit_density(model, Sample(labels, covariates=heat)).values, model)).max() < 3
+    assert (
+        np.abs(pulls(density, fit_density(model, FitSample(labels, covariates=heat)).values, model)).max() < 3
+    )
 
 
 def test_another_camera_is_named_and_a_few_labels_mend_the_result():
@@ -131,11 +133,11 @@ def test_another_camera_is_named_and_a_few_labels_mend_the_result():
         labels = rng.normal(0.5, 1, (1000, 1))
         posteriors = posteriors_of(rng, 1.2 * labels + 0.6, stretch=0.8)
         own = Labelled(posteriors.take(np.s_[:80]), labels[:80])
-        density = estimate_density(GAUSSIAN, Sample(posteriors=posteriors), held_out, own=own)
+        density = estimate_density(GAUSSIAN, FitSample(posteriors=posteriors), held_out, own=own)
         found.append([*pulls(density, [0.5, 1]), corrected(GAUSSIAN, density).total_error[0]])
     assert np.sqrt(np.mean(np.square(found), axis=0))[:2] == pytest.approx(1, abs=0.35)
     assert np.mean(found, axis=0)[2] < 0.8 / np.sqrt(80), "no better than the few labels alone"
-    density = estimate_density(GAUSSIAN, Sample(posteriors=posteriors), held_out)
+    density = estimate_density(GAUSSIAN, FitSample(posteriors=posteriors), held_out)
     check = check_inputs(
         density, InputColumns(["value", "noise"], inputs_of(posteriors), inputs_of(held_out.posteriors))
     )
@@ -149,7 +151,7 @@ def test_own_labels_that_are_too_few_or_picked_are_refused(rows, message):
     posteriors = posteriors_of(rng, labels)
     own = Labelled(posteriors.take(rows), labels[rows])
     with pytest.raises(InputError, match=message):
-        estimate_density(GAUSSIAN, Sample(posteriors=posteriors), labelled(rng, 1000), own=own)
+        estimate_density(GAUSSIAN, FitSample(posteriors=posteriors), labelled(rng, 1000), own=own)
 
 
 def test_own_labels_give_the_offset_and_stretch_without_the_pull_of_their_own_density():

@@ -8,15 +8,15 @@ import torch
 from scipy import stats
 
 from densemble.general.ensemble import average_prior
-from densemble.general.member_settings import Member
 from densemble.general.network import MemberNetwork
+from densemble.general.settings import Member
 from densemble.general.wild_inputs import are_wild, input_limits
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posterior_files import posterior_columns, posterior_stamp, read_posteriors
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.storage.formats import Format
 from densemble.storage.parquet import write_columns
 
@@ -61,7 +61,9 @@ def test_new_and_stored_posteriors_lose_the_dips_that_a_fit_could_collapse_into(
     write_columns(path, posterior_columns("y", sample), Format("posteriors", 1), posterior_stamp("y", sample))
     for posteriors in (averaged, read_posteriors(path)[0]):
         assert posteriors.prior.density(points) == pytest.approx(smooth, rel=0.05)
-        assert fit_density(GAUSSIAN, Sample(posteriors=posteriors)).values == pytest.approx([20, 6], abs=0.8)
+        assert fit_density(GAUSSIAN, FitSample(posteriors=posteriors)).values == pytest.approx(
+            [20, 6], abs=0.8
+        )
 
 
 def test_wild_values_are_told_from_long_tails_rare_flags_and_small_counts():

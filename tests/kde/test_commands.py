@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from densemble.kde.density import ClaraKDE
-from densemble.kde.target import simulate_target
 from densemble.polarimetry.events import EVENTS
+from densemble.stages.demonstrations.target_example import simulate_target
 from densemble.storage.parquet import write_columns
 
 

@@ -4,7 +4,12 @@ import pytest
 from densemble.errors import DensembleError, InputError
 from densemble.kde.density import ClaraKDE
 from densemble.kde.harmonics import AzimuthalMoments
-from densemble.kde.target import LUMINOSITY, TERM, planted_asymmetry, simulate_target
+from densemble.stages.demonstrations.target_example import (
+    LUMINOSITY,
+    TERM,
+    planted_asymmetry,
+    simulate_target,
+)
 from densemble.statistics.terms import Term, parse_terms, term_values
 
 

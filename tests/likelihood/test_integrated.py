@@ -12,7 +12,7 @@ from densemble.likelihood.model import Model
 from densemble.likelihood.posterior_files import read_posteriors, write_posteriors
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 GAUSSIAN = Model(density="gaussian")
 
@@ -33,20 +33,20 @@ def assert_agree(fit, other, share=0.1):
 
 
 def single(family, prior, location, scale, dof=None):
-    return Sample(
+    return FitSample(
         posteriors=Posteriors(family, prior, np.ones((len(scale), 1)), location[:, None], scale[:, None], dof)
     )
 
 
 def test_equal_noise_subtracts_in_quadrature(rng):
     values = rng.normal(size=500)
-    fit = fit_density(GAUSSIAN, Sample(values, noise=np.full(500, 0.6)))
+    fit = fit_density(GAUSSIAN, FitSample(values, noise=np.full(500, 0.6)))
     np.testing.assert_allclose(fit.values, [values.mean(), np.sqrt(values.var() - 0.36)], 1e-7)
 
 
 def test_noise_that_explains_everything_leaves_an_upper_limit(rng):
     values = stats.zscore(rng.normal(size=400)) * 0.95
-    fit = fit_density(GAUSSIAN, Sample(values, noise=np.ones(400)))
+    fit = fit_density(GAUSSIAN, FitSample(values, noise=np.ones(400)))
     scale, error = fit["scale"]
     fall = stats.norm.logpdf(values).sum() - stats.norm.logpdf(values, scale=np.hypot(1, error)).sum()
     assert scale < 1e-3
@@ -60,7 +60,7 @@ def test_cells_agree_with_the_closed_form(rng, name):
     values = (
         rng.normal(size=1000) if name == "gaussian" else rng.standard_cauchy(1000)
     ) + noise * rng.normal(size=1000)
-    sample = Sample(values, noise=noise)
+    sample = FitSample(values, noise=noise)
     assert_agree(
         fit_density(Model(density=name, range=(-1e5, np.inf)), sample),
         fit_density(Model(density=name), sample),
@@ -76,7 +76,7 @@ def test_a_range_selects_measured_values(rng, name, span):
     values = values % (2 * np.pi) if name == "von-mises" else values
     kept = (values > span[0]) & (values < span[1])
     assert_recovers(
-        fit_density(Model(density=name, range=span), Sample(values[kept], noise=noise[kept])), [3, 1], 0.15
+        fit_density(Model(density=name, range=span), FitSample(values[kept], noise=noise[kept])), [3, 1], 0.15
     )
 
 
@@ -87,14 +87,16 @@ def test_posteriors_over_their_prior_give_the_measurements_likelihood(rng, dimen
     prior = Prior.of(rng.normal(0, 2 * unit, (100_000, dimensions)), "vector")
     variance = 1 / ((2 * unit) ** -2 + noise**-2)
     posteriors = single("gaussian", prior, values * variance / noise**2, np.sqrt(variance))
-    assert_agree(fit_density(GAUSSIAN, posteriors), fit_density(GAUSSIAN, Sample(values, noise=noise)), 0.25)
+    assert_agree(
+        fit_density(GAUSSIAN, posteriors), fit_density(GAUSSIAN, FitSample(values, noise=noise)), 0.25
+    )
 
 
 def test_a_density_far_narrower_than_the_predictions(rng):
     noise = np.where(rng.random(1000) < 0.1, 0.003, 1)
     values = rng.normal(0, 0.005, 1000) + noise * rng.normal(size=1000)
     posteriors = single("gaussian", Prior.of(rng.uniform(-8, 8, 1000)), values, noise)
-    assert_agree(fit_density(GAUSSIAN, posteriors), fit_density(GAUSSIAN, Sample(values, noise=noise)))
+    assert_agree(fit_density(GAUSSIAN, posteriors), fit_density(GAUSSIAN, FitSample(values, noise=noise)))
 
 
 @pytest.mark.parametrize("dimensions", [1, 2])
@@ -121,7 +123,7 @@ def test_mixture_posteriors_of_a_value_seen_without_its_sign(rng):
     )
     fit = fit_density(
         Model(density="gaussian", parameters={"location": {"lower": 0, "upper": 0}}),
-        Sample(posteriors=mixture),
+        FitSample(posteriors=mixture),
     )
     assert fit["scale"][0] == pytest.approx(np.sqrt((seen**2).mean() - 0.25), abs=1e-4)
 
@@ -142,11 +144,11 @@ def test_class_posteriors_from_an_unbalanced_training_set(rng):
         "softmax", Prior.of(np.array([0, 1, 1, 1]), "class"), np.c_[1 - probability, probability]
     )
     fit = fit_density(
-        Model(density="binomial", covariates=("x",)), Sample(posteriors=posteriors, covariates=x)
+        Model(density="binomial", covariates=("x",)), FitSample(posteriors=posteriors, covariates=x)
     )
     assert_recovers(fit, [-1, 1], 0.08)
     assert_recovers(
-        fit_density(Model(density="categorical"), Sample(posteriors=posteriors)), [0.697, 0.303], 0.012
+        fit_density(Model(density="categorical"), FitSample(posteriors=posteriors)), [0.697, 0.303], 0.012
     )
 
 

@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from densemble.errors import InputError
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.solver import ConvergenceError
 from densemble.likelihood.weights import class_weights, function_weights, sigma_weights
 
@@ -27,7 +27,7 @@ def rng():
 def test_a_lifetime_is_the_mean_even_from_a_poor_start(rng, unit):
     times = rng.exponential(unit, 300)
     expected = (times.mean(), times.std() / np.sqrt(300))
-    assert fit("decay", Sample(times))["lifetime"] == pytest.approx(expected, rel=1e-6)
+    assert fit("decay", FitSample(times))["lifetime"] == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize("search", ["auto", "nested"])
@@ -36,14 +36,14 @@ def test_several_optima_are_found_and_reported(rng, search):
         pytest.importorskip("dynesty")
     values = np.r_[rng.normal(2, 0.1, 90), rng.normal(7, 0.1, 60), rng.uniform(0, 10, 200)]
     bounds = {"mass": {"lower": 0, "upper": 10}, "share": {"lower": 0, "upper": 1}}
-    result = fit("peak", Sample(values), parameters=bounds, search=search)
+    result = fit("peak", FitSample(values), parameters=bounds, search=search)
     assert result["mass"][0] == pytest.approx(2, abs=0.05)
     assert result.other_optima[0].values[0] == pytest.approx(7, abs=0.05)
     assert "optima" in result.notes[-1]
 
 
 def test_a_range_normalises_the_function(rng):
-    sample = Sample(rng.normal(1, 1, 300).clip(-2, 3))
+    sample = FitSample(rng.normal(1, 1, 300).clip(-2, 3))
     built_in = Model(density="gaussian", range=(-2, 3), parameters={"scale": {"lower": 1, "upper": 1}})
     assert fit("unnormalised", sample, range=(-2, 3))["location"] == pytest.approx(
         fit_density(built_in, sample)["location"]
@@ -56,9 +56,9 @@ def test_covariates_with_and_without_noise(rng):
     slope = x @ values / (x @ x)
     variance = np.mean((values - slope * x) ** 2)
     np.testing.assert_allclose(
-        fit("line", Sample(values, covariates=x), covariates=("x",)).values, [slope, np.sqrt(variance)]
+        fit("line", FitSample(values, covariates=x), covariates=("x",)).values, [slope, np.sqrt(variance)]
     )
-    noisy = fit("line", Sample(values, covariates=x, noise=noise), covariates=("x",))
+    noisy = fit("line", FitSample(values, covariates=x, noise=noise), covariates=("x",))
     np.testing.assert_allclose(noisy.values, [slope, np.sqrt(variance - 0.36)], atol=1e-3)
 
 
@@ -68,19 +68,19 @@ def test_a_lifetime_with_noise_matches_the_closed_form(rng, sigma):
     exact = optimize.minimize_scalar(
         lambda lifetime: -stats.exponnorm.logpdf(times, lifetime / sigma, scale=sigma).sum(), bounds=(1, 3)
     )
-    value, error = fit("decay", Sample(times, noise=np.full(len(times), sigma)))["lifetime"]
+    value, error = fit("decay", FitSample(times, noise=np.full(len(times), sigma)))["lifetime"]
     assert value == pytest.approx(exact.x, abs=0.05 * error)
 
 
 def test_edges_inside_a_range_are_integrated_exactly(rng):
-    sample = Sample(np.r_[2 * np.sqrt(rng.random(300)) - 1, rng.uniform(-1, 1, 300)])
+    sample = FitSample(np.r_[2 * np.sqrt(rng.random(300)) - 1, rng.uniform(-1, 1, 300)])
     assert fit("window", sample, range=(-3, 7))["slope"] == pytest.approx(
         fit("window", sample)["slope"], rel=1e-6
     )
 
 
 def test_an_edge_that_a_parameter_moves_is_refused(rng):
-    sample = Sample(np.r_[2 + rng.exponential(1, 300).clip(0, 7), rng.uniform(0, 10, 300)])
+    sample = FitSample(np.r_[2 + rng.exponential(1, 300).clip(0, 7), rng.uniform(0, 10, 300)])
     with pytest.raises(InputError, match="a parameter moves that edge"):
         fit("threshold", sample)
     value, error = fit("threshold", sample, parameters={"start": {"lower": 2, "upper": 2}})["share"]
@@ -95,12 +95,12 @@ def test_a_sum_of_peaks_with_noise_and_no_range(rng):
         return -np.log(stats.norm.pdf(values[:, None], places, 1.25**0.5) @ [share, 1 - share]).sum()
 
     expected = optimize.minimize(exact, [0.7, 0, 4], method="Nelder-Mead").x
-    result = fit("two_peaks", Sample(values, noise=np.full(1000, 0.5)), parameters={"first": {"upper": 2}})
+    result = fit("two_peaks", FitSample(values, noise=np.full(1000, 0.5)), parameters={"first": {"upper": 2}})
     np.testing.assert_allclose(result.values, expected, atol=1e-3)
 
 
 def test_an_interpolated_template(rng):
-    value, error = fit("template", Sample(np.r_[np.sqrt(rng.random(300)), rng.random(300)]))["share"]
+    value, error = fit("template", FitSample(np.r_[np.sqrt(rng.random(300)), rng.random(300)]))["share"]
     assert abs(value - 0.5) < 3 * error < 0.25
 
 
@@ -117,12 +117,12 @@ def test_an_interpolated_template(rng):
 )
 def test_a_wrong_function_is_named(rng, function, message):
     with pytest.raises(InputError, match=message):
-        fit(function, Sample(rng.normal(size=100)))
+        fit(function, FitSample(rng.normal(size=100)))
 
 
 def test_parameters_that_the_data_cannot_tell_apart(rng):
     with pytest.raises(ConvergenceError, match="do not determine 'a' and 'b'"):
-        fit("redundant", Sample(rng.normal(size=100)))
+        fit("redundant", FitSample(rng.normal(size=100)))
 
 
 def test_weights():

@@ -32,7 +32,7 @@ def test_comments_wording_and_code_that_nothing_reaches(finished):
     finished.edit("storage/formats.py", "was not written by densemble", "is foreign")
     finished.edit("tracks/level1/reader.py", "name a Level-1 file", "give a Level-1 file")
     finished.append("ensemble/heads.py", "\n\ndef unused():\n    return 1\n")
-    finished.edit("general/member_training.py", "_BLOCKS_MIXED = ", "_BLOCKS_MIXED = 2 * ")
+    finished.edit("general/trainer.py", "_BLOCKS_MIXED = ", "_BLOCKS_MIXED = 2 * ")
     assert finished.due() == set()
 
 

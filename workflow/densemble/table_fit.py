@@ -17,7 +17,7 @@ from densemble.likelihood.model import ANGULAR, Model
 from densemble.likelihood.posterior_files import POSTERIORS, component_names, read_posteriors
 from densemble.likelihood.result import Fit
 from densemble.likelihood.rows import RowError
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.weights import function_weights, sigma_weights
 from densemble.polarimetry.event_posteriors import check_version, equivalent_noise
 from densemble.settings import Settings
@@ -64,7 +64,7 @@ class Columns(Settings):
 @dataclass(frozen=True)
 class TableFit:
     fit: Fit
-    sample: Sample
+    sample: FitSample
     method: Method
     left_out: int  # rows; a note of the fit says why
 
@@ -155,7 +155,7 @@ def _located(table: Table, columns: Columns, rows: np.ndarray) -> Iterator[None]
             table.refuse(",".join(columns.values), int(rows[error.row]), error.cause)
 
 
-def _sample(table: Table, model: Model, columns: Columns) -> tuple[Sample, Method]:
+def _sample(table: Table, model: Model, columns: Columns) -> tuple[FitSample, Method]:
     covariates = table.matrix(model.covariates)
     if not columns.is_weighted and (own := _own_predictions(table, model, columns, covariates)):
         return own, "posterior"
@@ -165,15 +165,17 @@ def _sample(table: Table, model: Model, columns: Columns) -> tuple[Sample, Metho
     trials = table.numbers(columns.trials) if columns.trials else None
     if not columns.sigma:
         weights = table.weights(columns.weight, signed=True) if columns.weight else None
-        return Sample(values, weights, covariates, trials), "plain" if weights is None else "weighted"
+        return FitSample(values, weights, covariates, trials), "plain" if weights is None else "weighted"
     sigma = np.stack([_sigma(table, name) for name in columns.sigma], axis=1)
     if columns.weight_function:
-        return Sample(
+        return FitSample(
             values, function_weights(sigma, columns.weight_function), covariates, trials
         ), "weighted"
     if columns.power is not None:
-        return Sample(values, sigma_weights(sigma, columns.power), covariates, trials), "weighted"
-    return Sample(values, None, covariates, trials, np.radians(sigma) if columns.degrees else sigma), "noise"
+        return FitSample(values, sigma_weights(sigma, columns.power), covariates, trials), "weighted"
+    return FitSample(
+        values, None, covariates, trials, np.radians(sigma) if columns.degrees else sigma
+    ), "noise"
 
 
 def _sigma(table: Table, name: str) -> np.ndarray:
@@ -185,7 +187,9 @@ def _sigma(table: Table, name: str) -> np.ndarray:
     return np.where(flagged, sigma.max() or 1.0, sigma)
 
 
-def _own_predictions(table: Table, model: Model, columns: Columns, covariates: np.ndarray) -> Sample | None:
+def _own_predictions(
+    table: Table, model: Model, columns: Columns, covariates: np.ndarray
+) -> FitSample | None:
     """A network's (ŷ, σ) is a posterior. Taken for a noisy measurement, it would give too small a width."""
     asked = [name.casefold() for name in columns.values]
     if table.stamp.get("kind") == POSTERIORS.kind:
@@ -193,11 +197,11 @@ def _own_predictions(table: Table, model: Model, columns: Columns, covariates: n
         components = component_names(feature, len(posteriors.prior.marginals))
         if asked in ([feature], components):
             posteriors = posteriors.take(table.file_rows)
-            return Sample(posteriors=posteriors, covariates=covariates)
+            return FitSample(posteriors=posteriors, covariates=covariates)
         if set(asked) & set(components):
             raise InputError(f"fit all of {','.join(components)} together, in that order, or {_USE_LAMBDA}")
     elif table.holds_events and asked == ["phi"] and table.has("weight") and model.density == "polarization":
-        return Sample(table.numbers("phi"), noise=equivalent_noise(table))
+        return FitSample(table.numbers("phi"), noise=equivalent_noise(table))
     is_prediction = table.holds_events or table.has("sigma_epistemic") or bool(_predicted_columns(table))
     if is_prediction and any(name.casefold().startswith("sigma") for name in columns.sigma):
         raise InputError(

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, special
 
 from densemble.general.label_density import LabelDensity
+from densemble.general.summaries import covariance, whitening
 from densemble.statistics.sums import effective_events
-from densemble.statistics.whitening import covariance, whitening
 
 FALSE_ALARM_RATE = 0.01
 _FLOOR = 0.001  # of a column's variance, for columns that all but repeat one another

@@ -7,16 +7,15 @@ import numpy as np
 
 from densemble.errors import DensembleError
 from densemble.general.agreement import InputCheck, InputColumns, check_inputs, shape_p_value
-from densemble.general.analysis_settings import Replicates, Weighting
-from densemble.general.estimators import PointFit
-from densemble.general.held_out import Bias, Estimator, HeldOut, Labelled, relative_error
+from densemble.general.held_out import Bias, FitMethod, HeldOut, Labelled, PointFit, relative_error
 from densemble.general.label_density import LabelDensity, estimate_density
+from densemble.general.settings import Replicates, Weighting
 from densemble.likelihood.densities.catalogue import build_density, in_range
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors, joined
 from densemble.likelihood.result import Fit
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.weights import class_weights, function_weights
 
 
@@ -53,7 +52,7 @@ class LambdaScan:
 
 
 @dataclass(frozen=True)
-class Analysis:
+class SampleFits:
     estimates: dict[str, Estimate]
     """`integrated`, and where they could be made `weighted` and `unweighted`."""
     scan: LambdaScan
@@ -65,7 +64,7 @@ class Analysis:
 
 def analyse(
     model: Model,
-    sample: Sample,
+    sample: FitSample,
     tuning: Labelled,
     closure: Labelled,
     weighting: Weighting,
@@ -73,7 +72,7 @@ def analyse(
     seed: int = 0,
     inputs: InputColumns | None = None,
     own: Labelled | None = None,
-) -> Analysis:
+) -> SampleFits:
     """`sample` holds posteriors, and `own` any labelled examples from it.
 
     If there is no result this raises; if another fit fails, a note says so.
@@ -94,7 +93,7 @@ def analyse(
     estimates = {"integrated": replace(result, checkable=checkable)}
 
     def stand_in(rows: np.ndarray, replicates: int) -> tuple[HeldOut, Posteriors]:
-        truth = Sample(held_out.labels[density.rows], density.weights, density.covariates).take(rows)
+        truth = FitSample(held_out.labels[density.rows], density.weights, density.covariates).take(rows)
         found = HeldOut.weighted(model, held_out.posteriors.prior, truth, replicates, seed)
         return found, held_out.posteriors.take(density.rows[rows])
 
@@ -109,7 +108,7 @@ def analyse(
         except DensembleError as error:
             notes.append(f"{name}: there is no fit, because {error}")
     notes += [f"{name}: {note}" for name, estimate in estimates.items() for note in estimate.fit.notes]
-    return Analysis(estimates, scan, notes, density, shape_p_value(density), check)
+    return SampleFits(estimates, scan, notes, density, shape_p_value(density), check)
 
 
 def corrected(model: Model, density: LabelDensity, plain: Fit | None = None) -> Estimate:
@@ -121,13 +120,13 @@ def corrected(model: Model, density: LabelDensity, plain: Fit | None = None) -> 
     fit = replace(density.fit, covariance=statistical, notes=plain.notes if plain else ())
     bias = np.full(len(fit.names), np.nan)
     if plain:
-        centres = Sample(density.cells.centres[density.cells.members], covariates=density.covariates)
+        centres = FitSample(density.cells.centres[density.cells.members], covariates=density.covariates)
         bias = build_density(model, centres).wrapped(plain.values - fit.values)
     return Estimate(fit, Bias(bias, np.sqrt(np.diag(others)), plain or fit), subtracted=True)
 
 
 def _scan_lambdas(
-    sample: Sample, held_out: HeldOut, posteriors: Posteriors, lambdas: Sequence[float], main: Fit
+    sample: FitSample, held_out: HeldOut, posteriors: Posteriors, lambdas: Sequence[float], main: Fit
 ) -> LambdaScan:
     """The bias comes from the held-out labels, and the variance is that of the sample's own sandwich."""
     model, found = held_out.model, {}
@@ -143,8 +142,8 @@ def _scan_lambdas(
     return LambdaScan(np.array(list(found)), bias, variance, best)
 
 
-def _point_fits(weighting: Weighting, scan: LambdaScan) -> dict[str, Estimator]:
-    fits: dict[str, Estimator] = {}
+def _point_fits(weighting: Weighting, scan: LambdaScan) -> dict[str, FitMethod]:
+    fits: dict[str, FitMethod] = {}
     if function := weighting.function:
         fits["weighted"] = PointFit(lambda posteriors: function_weights(posteriors.sigma, function))
     elif weighting.by == "class-probability":
@@ -154,7 +153,7 @@ def _point_fits(weighting: Weighting, scan: LambdaScan) -> dict[str, Estimator]:
     return fits | {"unweighted": PointFit.with_exponent(0)}
 
 
-def _notes(model: Model, sample: Sample, weighting: Weighting, scan: LambdaScan) -> Iterator[str]:
+def _notes(model: Model, sample: FitSample, weighting: Weighting, scan: LambdaScan) -> Iterator[str]:
     if outside := np.count_nonzero(~in_range(model, sample.values)):
         yield f"weighted and unweighted: {outside:,} point predictions lie outside the range and are left out"
     if weighting.by == "sigma" and (failed := sorted(set(weighting.lambdas) - set(scan.lambdas))):

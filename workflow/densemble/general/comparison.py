@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densemble.general.label_cells import LabelCells
-from densemble.general.summaries import FREE, Summaries
-from densemble.statistics.whitening import covariance, whitening
+from densemble.general.summaries import FREE, Summaries, covariance, whitening
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from densemble.general.estimators import integrated
-from densemble.general.held_out import HeldOut, relative_error
+from densemble.general.held_out import HeldOut, integrated, relative_error
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posterior_files import component_names
 from densemble.likelihood.posteriors import FIELDS, Posteriors
 from densemble.likelihood.prior import Marginal, Prior, stretched_edges
 from densemble.likelihood.quadrature import component_density
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.solver import ConvergenceError
 from densemble.likelihood.terms import slices
 
@@ -83,7 +82,7 @@ def uncertainty_columns(members: Sequence[Posteriors], total: np.ndarray) -> dic
 
 
 def density_errors(
-    model: Model, sample: Sample, members: Mapping[str, Posteriors], labels: np.ndarray, seed: int
+    model: Model, sample: FitSample, members: Mapping[str, Posteriors], labels: np.ndarray, seed: int
 ) -> dict[str, float]:
     """Each member's squared bias plus variance of the parameters, from its posteriors for held-out `labels`.
 

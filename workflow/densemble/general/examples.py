@@ -1,4 +1,4 @@
-"""Checked examples in one stored form: Parquet blocks that are small enough to shuffle."""
+"""Checked examples as Parquet blocks that can be shuffled, and the file and row that each came from."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,11 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from densemble.storage.formats import Format
-from densemble.storage.parquet import open_parquet, stamp_of, table_writer
+from densemble.storage.parquet import (
+    Columns,
+    open_parquet,
+    read_columns,
+    stamp_of,
+    table_writer,
+    write_columns,
+)
 
 EXAMPLES = Format("examples", 1)
 BLOCK_VALUES = 1 << 19
 _TYPES = {"inputs": np.float32, "labels": np.float64, "covariates": np.float64, "rows": np.int64}
+ORIGINS = Format("origins of examples", 1)
+_ROWS_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -87,3 +96,29 @@ class ExampleFile:
             return np.frombuffer(data, _TYPES[name]).reshape(len(table), *self.shapes[name])
 
         return Examples({name: array(name) for name in table.column_names})
+
+
+def write_origins(folder: Path, name: str, files: Sequence[Path], lengths: Sequence[int]) -> None:
+    path = folder / f"{name}-origins.parquet"
+    write_columns(
+        path, {"file": np.array([str(file) for file in files]), "rows": np.array(lengths)}, ORIGINS, {}
+    )
+
+
+def locate(folder: Path, name: str, rows: np.ndarray) -> Columns:
+    """`file`, and `row` counted from 1, for `rows` that count from 0 through all the files."""
+    origins = read_columns(folder / f"{name}-origins.parquet", ORIGINS)
+    ends = origins["rows"].cumsum()
+    index = np.searchsorted(ends, rows, "right")
+    return {"file": origins["file"][index], "row": rows - (ends - origins["rows"])[index] + 1}
+
+
+def wild_warnings(places: Columns) -> Iterator[str]:
+    for file in dict.fromkeys(places["file"]):
+        rows = places["row"][places["file"] == file]
+        listed = ", ".join(map(str, rows[:_ROWS_NAMED])) + (", ..." if len(rows) > _ROWS_NAMED else "")
+        count = f"{len(rows):,} rows have" if len(rows) > 1 else "1 row has"
+        yield (
+            f"{file}: {count} an input far from all the usual ones (row{'s' * (len(rows) > 1)} {listed}); "
+            "such a value is clipped or replaced, and its row still counts"
+        )

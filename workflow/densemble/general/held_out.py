@@ -1,4 +1,4 @@
-"""Measure a fit's bias on held-out labels, reweighted to the density of the sample."""
+"""The fits to an ensemble's predictions, and their bias on held-out labels weighted like the sample."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,11 +14,12 @@ from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import TURN, Prior
 from densemble.likelihood.result import Fit
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
+from densemble.likelihood.weights import sigma_weights
 from densemble.statistics.seeds import named_rng
 from densemble.statistics.sums import effective_events
 
-Estimator = Callable[[Model, Sample], Sample]
+FitMethod = Callable[[Model, FitSample], FitSample]
 """From a sample of posteriors to the sample that a method fits, row for row."""
 _FEWEST_EFFECTIVE = 20
 _NEGLIGIBLE = 1e-9
@@ -75,13 +76,13 @@ class HeldOut:
     prior: Prior
     rows: np.ndarray
     """Those of the held-out set that have any weight."""
-    truth: Sample
+    truth: FitSample
     replicates: int
     seed: int
 
     @classmethod
     def like(
-        cls, model: Model, sample: Sample, fit: Fit, labels: np.ndarray, replicates: int = 0, seed: int = 0
+        cls, model: Model, sample: FitSample, fit: Fit, labels: np.ndarray, replicates: int = 0, seed: int = 0
     ) -> "HeldOut":
         """`fit` is the integrated fit to `sample`, which also lends each example a row of its covariates."""
         assert sample.posteriors
@@ -90,19 +91,19 @@ class HeldOut:
         wanted, present = fit.density(labels, covariates if model.covariates else None), prior.density(labels)
         weights = np.divide(wanted, present, out=np.zeros(len(labels)), where=present > 0)
         check_effective(weights)
-        return cls.weighted(model, prior, Sample(labels, weights, covariates), replicates, seed)
+        return cls.weighted(model, prior, FitSample(labels, weights, covariates), replicates, seed)
 
     @classmethod
     def weighted(
-        cls, model: Model, prior: Prior, truth: Sample, replicates: int = 0, seed: int = 0
+        cls, model: Model, prior: Prior, truth: FitSample, replicates: int = 0, seed: int = 0
     ) -> "HeldOut":
         inside = in_range(model_of_labels(model, prior), truth.values[:, 0])
         rows = np.flatnonzero(inside & (truth.weights > _NEGLIGIBLE * truth.weights.max()))
         return cls(model, prior, rows, truth.take(rows), replicates, seed)
 
-    def bias(self, estimator: Estimator, posteriors: Posteriors) -> Bias:
+    def bias(self, estimator: FitMethod, posteriors: Posteriors) -> Bias:
         """`posteriors` are those of the whole held-out set. Both fits see the same resamples."""
-        predicted = Sample(
+        predicted = FitSample(
             posteriors=posteriors.take(self.rows),
             weights=self.truth.weights,
             covariates=self.truth.covariates,
@@ -125,3 +126,27 @@ def relative_error(bias: np.ndarray, variance: np.ndarray, unit: Fit) -> float:
     """The mean squared error, summed over the free parameters, each in units of its variance in `unit`."""
     free = unit.errors > 0
     return float(((bias**2 + variance)[free] / unit.errors[free] ** 2).sum())
+
+
+def integrated(model: Model, sample: FitSample) -> FitSample:
+    """Each prediction enters with its whole distribution."""
+    return sample
+
+
+@dataclass(frozen=True)
+class PointFit:
+    """The paper's fit to point predictions. One that falls outside the model's range has no weight."""
+
+    weights: Callable[[Posteriors], np.ndarray]
+
+    @classmethod
+    def with_exponent(cls, exponent: float) -> "PointFit":
+        return cls(lambda posteriors: sigma_weights(posteriors.sigma, exponent))
+
+    def __call__(self, model: Model, sample: FitSample) -> FitSample:
+        assert sample.posteriors
+        values, weights = sample.values, sample.weights * self.weights(sample.posteriors)
+        if model.range:
+            inside = in_range(model, values)
+            values, weights = np.where(inside, values, values[inside.argmax()]), weights * inside[:, 0]
+        return FitSample(values, weights, sample.covariates)

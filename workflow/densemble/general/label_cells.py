@@ -15,7 +15,7 @@ from densemble.likelihood.densities.density import centre_and_spread
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import TURN, Prior
 from densemble.likelihood.result import Fit
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.terms import slices
 
 # By the label's dimensions.
@@ -34,7 +34,7 @@ class Stretch:
     periodic: bool = False
 
     @classmethod
-    def around(cls, sample: Sample) -> "Stretch":
+    def around(cls, sample: FitSample) -> "Stretch":
         assert sample.posteriors
         if sample.posteriors.prior.kind != "angle":
             return cls(*centre_and_spread(sample))

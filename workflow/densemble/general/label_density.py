@@ -14,15 +14,14 @@ from densemble.errors import InputError
 from densemble.general.comparison import Comparison, Step
 from densemble.general.held_out import Labelled, check_effective, model_of_labels
 from densemble.general.label_cells import LabelCells, Stretch
-from densemble.general.summaries import Summaries, pilot_masses
+from densemble.general.summaries import Summaries, pilot_masses, whitening
 from densemble.likelihood.densities.catalogue import in_range
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import Model
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.result import Fit
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.statistics.seeds import named_rng
-from densemble.statistics.whitening import whitening
 
 _PILOT_ROWS = 20_000
 _MOST_PASSES = 8
@@ -68,7 +67,7 @@ class LabelDensity:
 
 def estimate_density(
     model: Model,
-    sample: Sample,
+    sample: FitSample,
     held_out: Labelled,
     integrated: Fit | None = None,
     own: Labelled | None = None,
@@ -92,7 +91,7 @@ def estimate_density(
     else:
         weights = cells.spread(np.maximum(evidence.first_masses(), least_share))
     check_effective(weights)
-    truth = Sample(labels, weights, covariates)
+    truth = FitSample(labels, weights, covariates)
     fit = fit_density(model, truth, seed=seed)
 
     # A step is linear about its weights, so it is repeated until what one neglects is well below the error.
@@ -130,7 +129,7 @@ class _Evidence:
     def __init__(
         self,
         cells: LabelCells,
-        sample: Sample,
+        sample: FitSample,
         held_out: Labelled,
         rows: np.ndarray,
         covariates: np.ndarray,

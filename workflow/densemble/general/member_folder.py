@@ -6,8 +6,8 @@ from safetensors.torch import load_model
 
 from densemble.ensemble.stored import DESCRIPTION_FILE, WEIGHTS_FILE, write_networks
 from densemble.ensemble.weights import load_weights
-from densemble.general.member_settings import Member
 from densemble.general.network import MemberNetwork
+from densemble.general.settings import Member, Shape
 from densemble.likelihood.prior import Prior
 from densemble.settings import Settings
 from densemble.storage.formats import Format
@@ -19,7 +19,7 @@ _FIRST_DESCRIPTION_FILE = "member.json"
 
 class _Description(Settings):
     member: Member
-    shape: tuple[int, ...]
+    shape: Shape
     prior: Prior
 
 

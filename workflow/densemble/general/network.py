@@ -16,7 +16,7 @@ from densemble.ensemble.posterior_heads import (
     VonMisesMixture,
 )
 from densemble.errors import InputError
-from densemble.general.member_settings import (
+from densemble.general.settings import (
     Member,
     ModuleSettings,
     Network,

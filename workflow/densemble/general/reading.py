@@ -8,8 +8,8 @@ from typing import NoReturn
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.general.data_settings import Inputs, Label, class_name
 from densemble.general.examples import BLOCK_VALUES, Examples
+from densemble.general.settings import Inputs, Label, class_name
 from densemble.storage.arrays import Arrays
 from densemble.storage.parquet import Columns
 

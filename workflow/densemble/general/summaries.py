@@ -8,7 +8,6 @@ import numpy as np
 from densemble.general.label_cells import LabelCells
 from densemble.likelihood.result import Fit
 from densemble.likelihood.terms import slices
-from densemble.statistics.whitening import whitening
 
 # By the label's dimensions: the highest degree of all the functions, and of those that test a shape.
 _DEGREES = {1: (8, 4), 2: (5, 3), 3: (3, 3)}
@@ -146,3 +145,16 @@ def pilot_masses(cells: LabelCells, sample: np.ndarray, held_out: np.ndarray) ->
         masses = masses * (smoothing @ found) / (smoothing @ expected) + 1e-12
         masses /= masses.sum()
     return masses
+
+
+def covariance(rows: np.ndarray) -> np.ndarray:
+    return np.atleast_2d(np.cov(rows.T))
+
+
+def whitening(matrix: np.ndarray, tolerance: float = 1e-6) -> np.ndarray:
+    """Columns W with Wᵀ matrix W = 1, leaving out the directions in which nothing varies."""
+    scale = np.sqrt(np.diag(matrix).clip(min=0))
+    scale[scale <= 1e-9 * scale.max(initial=0)] = np.inf
+    strengths, directions = np.linalg.eigh(matrix / scale / scale[:, None])
+    kept = strengths > tolerance
+    return directions[:, kept] / np.sqrt(strengths[kept]) / scale[:, None]

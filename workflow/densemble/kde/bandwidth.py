@@ -34,7 +34,7 @@ class Search(Settings):
     """How to choose bandwidths. The fields are parameters of `ClaraKDE`, and described there."""
 
     gamma: float = Field(ge=0, le=100)
-    folds: int | None = Field(ge=2)
+    folds: int | None = Field(ge=2, le=1000)
     optimizer: Literal["gradient", "annealing"] | None
     floor: float = Field(gt=0, lt=1)
     validation_points: int = Field(ge=100)

@@ -25,7 +25,7 @@ class DensitySettings(_OfTable):
     periodic: dict[str, PositiveFloat] = Field(default_factory=dict)
     bounds: dict[str, tuple[float | None, float | None]] = Field(default_factory=dict)
     local: tuple[PositiveInt, ...] = Field((1,), min_length=1)
-    folds: int | None = Field(None, ge=2)
+    folds: int | None = Field(None, ge=2, le=1000)
     optimizer: Literal["gradient", "annealing"] | None = None
     at: Path | None = None
     grid: int | None = Field(None, ge=2)
@@ -71,7 +71,7 @@ class HarmonicsSettings(_OfTable):
 class TargetExample(Settings):
     """sin(φ − φ_S) against x_B on a simulated polarized target, in bins and through the kernel."""
 
-    events: int = Field(500, ge=50)
+    events: int = Field(500, ge=50, le=10_000_000)
     bins: tuple[PositiveInt, ...] = Field((2, 5, 10), min_length=1)
     bandwidth: PositiveFloat = 0.02
     curve_bandwidth: PositiveFloat = 0.08

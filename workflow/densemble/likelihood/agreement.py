@@ -6,7 +6,7 @@ from densemble.likelihood.goodness import Goodness, chi_squared_test, equal_cell
 from densemble.likelihood.likelihood import Likelihood
 from densemble.likelihood.prior import TURN
 from densemble.likelihood.problem import Objective
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.uncertainty import Optimum
 
 # The test holds for any share of the rows. With covariates, each costs two integrals.
@@ -14,7 +14,7 @@ _MOST_ROWS, _MOST_CONDITIONAL_ROWS = 1_000_000, 20_000
 
 
 def agreement(
-    likelihood: Likelihood, sample: Sample, optimum: Optimum, repeats: np.ndarray | None
+    likelihood: Likelihood, sample: FitSample, optimum: Optimum, repeats: np.ndarray | None
 ) -> Goodness | None:
     """None for values with noise or posteriors, over two columns, shares of classes, and users' counts."""
     model, z = likelihood.model, optimum.at.z
@@ -52,7 +52,7 @@ def agreement(
 
 
 def _rates(
-    sample: Sample, likelihoods: np.ndarray, scores: np.ndarray, objective: Objective, events: float
+    sample: FitSample, likelihoods: np.ndarray, scores: np.ndarray, objective: Objective, events: float
 ) -> Goodness | None:
     """Successes against their expectation, in groups of the fitted probability."""
     outcomes = sample.values[:, 0]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from densemble.likelihood.cells import Cells
+from densemble.likelihood.cells import CondensedRows
 from densemble.likelihood.problem import Minimiser, Objective
 from densemble.likelihood.solver import ConvergenceError
 from densemble.likelihood.terms import Terms
@@ -20,7 +20,7 @@ def refits(
     optimum: Optimum,
     replicates: int,
     seed: int,
-    condensed: tuple[Cells, Callable[[np.ndarray], Terms]] | None = None,
+    condensed: tuple[CondensedRows, Callable[[np.ndarray], Terms]] | None = None,
 ) -> np.ndarray:
     """z for each replicate. `condensed` holds cells to stand in for the rows, and their terms."""
     solutions, nearby = [], not optimum.at_bound.any()
@@ -40,7 +40,7 @@ def _objectives(
     objective: Objective,
     replicates: int,
     seed: int,
-    condensed: tuple[Cells, Callable[[np.ndarray], Terms]] | None,
+    condensed: tuple[CondensedRows, Callable[[np.ndarray], Terms]] | None,
 ) -> Iterator[Objective]:
     rows, repeats, groups = len(objective.shares), objective.repeats, objective.groups
     pool = rows if groups is None else int(groups.max()) + 1

@@ -4,21 +4,21 @@ import numpy as np
 from scipy import sparse
 
 from densemble.likelihood.densities.density import Density
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.terms import slices
 
 _WORTHWHILE = 4000
 _MOST_LANDMARKS, _NARROWEST = 8, 1e-5  # the latter in spreads
 
 
-class Cells:
+class CondensedRows:
     """The two points keep the cell's weight, mean and variance, so the error is of fourth order in its width.
 
     Cells widen with the distance from the centre, as a heavy-tailed density grows smoother. They narrow
     towards any `landmarks`, where a sum or a user's density may have a peak.
     """
 
-    def __init__(self, sample: Sample, density: Density, landmarks: np.ndarray | None) -> None:
+    def __init__(self, sample: FitSample, density: Density, landmarks: np.ndarray | None) -> None:
         self._centre, self._spread = np.ravel(density.centre)[0], np.ravel(density.spread)[0]
         scaled = sample.values[:, 0] - self._centre
         if density.angular:
@@ -32,27 +32,22 @@ class Cells:
             return sum((np.arcsinh((x - peak) / _NARROWEST) / 4 for peak in peaks), np.arcsinh(x))
 
         first, last = stretched(np.array([self._lowest, self._highest]))
-        moments, columns = np.empty((len(scaled), 3)), np.empty((len(scaled), 3), np.int32)
-        # Rows of negative weight have cells of their own.
-        signed = bool(sample.shares.min() < 0)
+        moments, cell = np.empty((len(scaled), 3)), np.empty(len(scaled), np.int32)
         # In parts that stay in the processor's cache.
         for part in slices(len(scaled), 8192):
-            cell = ((stretched(scaled[part]) - first) * ((count - 1) / (last - first or 1))).astype(np.int32)
+            cell[part] = (stretched(scaled[part]) - first) * ((count - 1) / (last - first or 1))
             moment = sample.shares[part]
-            if signed:
-                cell[moment < 0] += count
             for power in range(3):
-                moments[part, power], columns[part, power] = moment, 3 * cell + power
-                moment = moment * scaled[part]
-        rows = np.arange(0, moments.size + 1, 3, dtype=np.int32)
-        self.matrix = sparse.csr_array(
-            (moments.ravel(), columns.ravel(), rows), shape=(len(scaled), 3 * count * (1 + signed))
-        )
+                moments[part, power], moment = moment, moment * scaled[part]
+        # Rows of negative weight have cells of their own.
+        negative = sample.shares < 0
+        cell[negative] += count
+        self.matrix = moment_matrix(cell, moments, count * (1 + negative.any()))
         self.total = np.ones(len(scaled)) @ self.matrix
         self._occupied = self.total[::3] != 0
 
     @staticmethod
-    def suit(sample: Sample) -> bool:
+    def suit(sample: FitSample) -> bool:
         return (
             len(sample) > _WORTHWHILE
             and sample.is_exact
@@ -67,3 +62,14 @@ class Cells:
         deviation = np.sqrt(np.maximum(second / divisor - mean**2, 0))
         scaled = np.concatenate([mean - deviation, mean + deviation]).clip(self._lowest, self._highest)
         return self._centre + self._spread * scaled, np.tile(weight / (2 * weight.sum()), 2)
+
+
+def moment_matrix(cell: np.ndarray, moments: np.ndarray, cells: int) -> sparse.csr_array:
+    """Put each row's `moments` in the columns of its `cell`.
+
+    The column sums are then the cells' moments, and `Resamples.sums` gives those of each bootstrap replicate.
+    """
+    rows, width = moments.shape
+    columns = (width * cell).astype(np.int32)[:, None] + np.arange(width, dtype=np.int32)
+    starts = np.arange(0, moments.size + 1, width, dtype=np.int32)
+    return sparse.csr_array((moments.ravel(), columns.ravel(), starts), shape=(rows, width * cells))

@@ -9,11 +9,13 @@ from densemble.likelihood.densities.density import Density
 from densemble.likelihood.likelihood import Likelihood
 from densemble.likelihood.model import Model
 from densemble.likelihood.problem import Objective
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.uncertainty import Optimum
 
 
-def notes_on(likelihood: Likelihood, sample: Sample, objective: Objective, optimum: Optimum) -> Iterator[str]:
+def notes_on(
+    likelihood: Likelihood, sample: FitSample, objective: Objective, optimum: Optimum
+) -> Iterator[str]:
     density, z = likelihood.density, optimum.at.z
     slopes = density.reported(z)[1]
     for index in np.flatnonzero(optimum.at_bound):
@@ -67,7 +69,7 @@ def check_edges(likelihood: Likelihood, z: np.ndarray, free: np.ndarray) -> None
             )
 
 
-def dispersion(counts: Sample, probability: np.ndarray, unknowns: int) -> float:
+def dispersion(counts: FitSample, probability: np.ndarray, unknowns: int) -> float:
     """Pearson's χ² per degree of freedom for counts out of trials, if beyond chance at 0.1%; else 1."""
     from scipy.special import chdtrc
 

@@ -9,7 +9,7 @@ import numpy as np
 from densemble.errors import DensembleError, InputError
 from densemble.likelihood import diagnostics, search
 from densemble.likelihood.agreement import agreement
-from densemble.likelihood.cells import Cells
+from densemble.likelihood.cells import CondensedRows
 from densemble.likelihood.densities.catalogue import build_density, check_support
 from densemble.likelihood.densities.classes import refuse_separation
 from densemble.likelihood.likelihood import Likelihood
@@ -21,7 +21,7 @@ from densemble.likelihood.profile import Profile
 from densemble.likelihood.profiling import profile_of
 from densemble.likelihood.result import ErrorMethod, Fit, OtherOptimum
 from densemble.likelihood.rows import require
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.solver import ConvergenceError, Solution
 from densemble.likelihood.uncertainty import Optimum, covariance_of, examine, influence_of
 
@@ -32,7 +32,7 @@ _MANY_ROWS, _HOPELESS = 50_000, 50
 _AMPLE_REPLICATES, _MOST_REPLICATES = 30, 100_000
 
 
-def fit_density(model: Model, sample: Sample, replicates: int = 0, seed: int = 0) -> Fit:
+def fit_density(model: Model, sample: FitSample, replicates: int = 0, seed: int = 0) -> Fit:
     """Maximise Σ w log L, where L is the density at a value, convolved with its noise, or integrated over its
     posterior divided by the prior.
 
@@ -59,7 +59,7 @@ def fit_density(model: Model, sample: Sample, replicates: int = 0, seed: int = 0
         return fitter.fit(replicates, seed)
 
 
-def _restarted(model: Model, sample: Sample) -> Model:
+def _restarted(model: Model, sample: FitSample) -> Model:
     """A user's parameters take their scales from their starts, so move starts that are far off."""
     for _ in range(3):
         try:
@@ -81,12 +81,12 @@ def _restarted(model: Model, sample: Sample) -> Model:
     return model
 
 
-def _fit_counts(model: Model, counts: Sample, replicates: int, seed: int) -> Fit:
+def _fit_counts(model: Model, counts: FitSample, replicates: int, seed: int) -> Fit:
     """As two rows each, of successes and of failures, so that counts and 0/1 rows give the same fit."""
     repeats = np.concatenate([counts.values[:, 0], counts.trials - counts.values[:, 0]])
     used = np.flatnonzero(repeats)
     rows, repeats = used % len(counts), repeats[used]
-    outcomes = Sample(used < len(counts), counts.shares[rows] * repeats, counts.covariates[rows])
+    outcomes = FitSample(used < len(counts), counts.shares[rows] * repeats, counts.covariates[rows])
     fit = _Fitter(model, outcomes, repeats).fit(replicates, seed)
     excess = diagnostics.dispersion(
         counts, fit.density(np.ones(len(counts)), counts.covariates), len(fit.names)
@@ -108,7 +108,7 @@ def _fit_counts(model: Model, counts: Sample, replicates: int, seed: int) -> Fit
 
 
 class _Fitter:
-    def __init__(self, model: Model, sample: Sample, repeats: np.ndarray | None = None) -> None:
+    def __init__(self, model: Model, sample: FitSample, repeats: np.ndarray | None = None) -> None:
         self.model, self.sample, self.repeats = model, sample, repeats
         self.density = build_density(model, sample)
         self.likelihood = Likelihood(model, self.density, sample)
@@ -128,12 +128,12 @@ class _Fitter:
                 f"the weights leave {self.objective.effective_events:.3g} effective events, too few for "
                 f"{unknowns} parameters and their errors; use a smaller λ or more even weights"
             )
-        condense = Cells.suit(sample) and model.density not in ("binomial", "categorical")
+        condense = CondensedRows.suit(sample) and model.density not in ("binomial", "categorical")
         self.cells, landmarks = None, None
         if condense and model.may_have_rare_peaks:
             landmarks = self.likelihood.integrals.landmarks(self.limits.start, sample.span)
         if condense:
-            self.cells = Cells(sample, self.density, landmarks)
+            self.cells = CondensedRows(sample, self.density, landmarks)
 
     def _pose(self) -> None:
         sample = self.sample
@@ -277,7 +277,7 @@ class _Fitter:
     def _stand_in(self) -> Objective:
         if self.cells:
             values, shares = self.cells.points(self.cells.total)
-            return Objective(self.likelihood.terms(Sample(values)), shares)
+            return Objective(self.likelihood.terms(FitSample(values)), shares)
         integrates_each_row = self._sampled or (self.model.limits and self.model.covariates)
         few = self.sample.thinned(_SEARCH_ROWS // 10 if integrates_each_row else _SEARCH_ROWS)
         if 2 * len(few) > len(self.sample):

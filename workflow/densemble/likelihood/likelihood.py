@@ -10,19 +10,19 @@ from densemble.errors import InputError
 from densemble.likelihood import own_nodes, quadrature, shared_nodes
 from densemble.likelihood.densities.catalogue import in_range
 from densemble.likelihood.densities.density import Density
-from densemble.likelihood.edges import find_edges
 from densemble.likelihood.integrals import Integrator
 from densemble.likelihood.kernel import Kernel, Vectorised
+from densemble.likelihood.landmarks import find_edges
 from densemble.likelihood.model import Model
 from densemble.likelihood.prior import TURN
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.terms import Focus, Normaliser, Terms
 
 
 class Likelihood:
     """A density and its range, ready to be joined with data. Integrals put their nodes around `focus`."""
 
-    def __init__(self, model: Model, density: Density, sample: Sample) -> None:
+    def __init__(self, model: Model, density: Density, sample: FitSample) -> None:
         self.model, self.density = model, density
         self._total = float(sample.weights.sum()) if model.is_extended else None
         self._exact = sample.is_exact
@@ -57,7 +57,7 @@ class Likelihood:
     def _log_total(self) -> Kernel:
         return Kernel(self.density.z, self.density.y, self.density.log_total)
 
-    def terms(self, sample: Sample) -> Terms:
+    def terms(self, sample: FitSample) -> Terms:
         if self._smeared:
             return _at_points(self._smeared, np.hstack([sample.values, sample.noise]), None)
         if sample.is_exact:
@@ -74,7 +74,7 @@ class Likelihood:
             self.kernel, sample, self.model.range, self.density.angular, self.focus
         )
 
-    def samples_each_row(self, sample: Sample) -> bool:
+    def samples_each_row(self, sample: FitSample) -> bool:
         """Whether rows are integrated by importance sampling, which is slow and needs a true `focus`."""
         is_sum = sample.is_exact or self._smeared or (self._prior and self._prior.kind == "class")
         return not is_sum and (sample.dimensions > 1 or bool(self.model.covariates))

@@ -9,7 +9,7 @@ from densemble.likelihood import quadrature
 from densemble.likelihood.integrals import MOST_DIMENSIONS
 from densemble.likelihood.likelihood import Likelihood
 from densemble.likelihood.problem import Objective
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.solver import ConvergenceError
 from densemble.likelihood.terms import Focus, Normaliser
 from densemble.likelihood.uncertainty import Optimum
@@ -19,7 +19,7 @@ _HARMLESS = 0.1
 
 
 def check_normalisation(
-    likelihood: Likelihood, sample: Sample, objective: Objective, optimum: Optimum
+    likelihood: Likelihood, sample: FitSample, objective: Objective, optimum: Optimum
 ) -> Iterator[str]:
     """Yields a note where the fault may be none."""
     model, terms, z = likelihood.model, objective.terms, optimum.at.z
@@ -63,7 +63,7 @@ def _check_nodes(
         )
 
 
-def _check_tails(likelihood: Likelihood, sample: Sample, z: np.ndarray) -> None:
+def _check_tails(likelihood: Likelihood, sample: FitSample, z: np.ndarray) -> None:
     box, density, covariates = likelihood.box(), likelihood.density, sample.thinned(1).covariates
     if np.isfinite(box).all():
         return
@@ -76,7 +76,7 @@ def _check_tails(likelihood: Likelihood, sample: Sample, z: np.ndarray) -> None:
 
 
 def _stray_mass(
-    likelihood: Likelihood, sample: Sample, objective: Objective, optimum: Optimum
+    likelihood: Likelihood, sample: FitSample, objective: Objective, optimum: Optimum
 ) -> float | None:
     """The mass over the data's span, unless the density is normalised over one of the supports it may mean.
 
@@ -102,7 +102,7 @@ def _stray_mass(
 
 
 def _rough_mass(
-    likelihood: Likelihood, sample: Sample, z: np.ndarray, covariates: np.ndarray
+    likelihood: Likelihood, sample: FitSample, z: np.ndarray, covariates: np.ndarray
 ) -> float | None:
     """In many dimensions, on nodes that follow the data's covariance."""
     shares = np.abs(sample.shares)

@@ -9,7 +9,7 @@ from densemble.likelihood.kernel import Kernel
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
 from densemble.likelihood.rows import require
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.terms import Focus, Normaliser, Terms, check_size, slices
 
 # A rank-1 lattice with a small worst-case error for periodic integrands, found by search.
@@ -17,14 +17,14 @@ _NODES, _GENERATOR = 59, np.array([1, 18, 7, 27])
 _BREADTH = 0.8  # of the logistic proposal, whose standard deviation is then 1.45
 
 
-def class_terms(kernel: Kernel, sample: Sample, posteriors: Posteriors) -> Terms:
+def class_terms(kernel: Kernel, sample: FitSample, posteriors: Posteriors) -> Terms:
     classes = np.arange(posteriors.weight.shape[1], dtype=np.float64)
     nodes = np.broadcast_to(classes[:, None], (len(sample), len(classes), 1))
     integrals = _Integrals(kernel, sample, nodes, _over_prior(posteriors.weight, nodes, posteriors.prior))
     return Terms(integrals.at, integrals.chunk)
 
 
-def mixture_terms(kernel: Kernel, sample: Sample, focus: Focus, normaliser: Normaliser | None) -> Terms:
+def mixture_terms(kernel: Kernel, sample: FitSample, focus: Focus, normaliser: Normaliser | None) -> Terms:
     """Importance sampling where the product of each row's blur and the density would lie, if Gaussian."""
     check_size(len(sample), 8 * _NODES * (1 + sample.dimensions))
     nodes, weights = np.empty((len(sample), _NODES, sample.dimensions)), np.empty((len(sample), _NODES))
@@ -44,7 +44,7 @@ def mixture_terms(kernel: Kernel, sample: Sample, focus: Focus, normaliser: Norm
     return Terms(integrals.at, integrals.chunk, normaliser, resolution, refocus)
 
 
-def _nodes(sample: Sample, focus: Focus, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _nodes(sample: FitSample, focus: Focus, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     rows, size, mixture = len(sample), sample.dimensions, sample.posteriors
     family, dof = (mixture.family, mixture.dof) if mixture else ("gaussian", None)
     shares = mixture.weight if mixture else np.ones((rows, 1))
@@ -85,7 +85,7 @@ def _over_prior(weights: np.ndarray, nodes: np.ndarray, prior: Prior) -> np.ndar
 
 
 class _Integrals:
-    def __init__(self, kernel: Kernel, sample: Sample, nodes: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, kernel: Kernel, sample: FitSample, nodes: np.ndarray, weights: np.ndarray) -> None:
         self._kernel, self._sample, self._nodes, self._weights = kernel, sample, nodes, weights
         self.chunk = 4096 // nodes.shape[1]
 

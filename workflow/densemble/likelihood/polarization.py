@@ -19,6 +19,7 @@ import numpy as np
 from scipy import sparse
 
 from densemble.errors import InputError
+from densemble.likelihood.cells import moment_matrix
 from densemble.likelihood.solver import ConvergenceError, Solver
 from densemble.statistics.sandwich import sandwich
 
@@ -134,11 +135,7 @@ def cell_matrix(events: Events) -> sparse.csr_array:
         depth = 1 - np.maximum(1 - events.lengths, 0) ** 0.75
         cell += sectors * np.minimum(depth * rings, rings - 1).astype(np.int64)
     wa, wb = weight * a, weight * b
-    values = np.stack([weight, wa, wb, wa * a, wa * b, wb * b], axis=1)
-    columns = (_MOMENTS * cell).astype(np.int32)[:, None] + np.arange(_MOMENTS, dtype=np.int32)
-    rows = _MOMENTS * np.arange(len(cell) + 1)
-    shape = (len(cell), _MOMENTS * sectors * rings)
-    return sparse.csr_array((values.ravel(), columns.ravel(), rows), shape=shape)
+    return moment_matrix(cell, np.stack([weight, wa, wb, wa * a, wa * b, wb * b], axis=1), sectors * rings)
 
 
 def fit_moments(moments: np.ndarray, constrained: bool = False) -> np.ndarray:

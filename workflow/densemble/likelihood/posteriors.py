@@ -74,8 +74,6 @@ class Posteriors:
 
     def _truncated(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each component's logarithmic weight, mean and variance."""
-        from densemble.likelihood.truncation import truncated_gaussian
-
         low, high = self.prior.box.T
         log_mass, mean, variance = truncated_gaussian(self.location, self.scale, low, high)
         return np.log(self.weight + 1e-300) + np.atleast_3d(log_mass).sum(axis=2), mean, variance
@@ -107,3 +105,18 @@ def joined(first: Posteriors, second: Posteriors) -> Posteriors:
 
 def _average(weight: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.einsum("nk,nk...->n...", weight, values)
+
+
+def truncated_gaussian(
+    location: np.ndarray, scale: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The logarithm of the mass from `low` to `high`, and the mean and variance of that part."""
+    from scipy.special import log_ndtr
+
+    a, b = (low - location) / scale, (high - location) / scale
+    # Mirrored into the lower tail, where the distribution function keeps its precision.
+    near, far = log_ndtr(np.minimum(b, -a)), log_ndtr(np.minimum(a, -b))
+    log_mass = near + np.log(-np.expm1(far - near))
+    at_a, at_b = (np.exp(-(end**2) / 2 - log_mass) / np.sqrt(2 * np.pi) for end in (a, b))
+    variance = (1 + a * at_a - b * at_b - (at_a - at_b) ** 2).clip(1e-12, 1)
+    return log_mass, (location + scale * (at_a - at_b)).clip(low, high), scale**2 * variance

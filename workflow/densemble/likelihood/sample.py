@@ -14,7 +14,7 @@ _ARRAYS = ("values", "weights", "covariates", "trials", "noise", "groups")
 
 
 @dataclass(frozen=True)
-class Sample:
+class FitSample:
     """Exact values, values with Gaussian measurement `noise`, or a network's `posteriors`.
 
     `values` and `noise` have shape (rows,) or (rows, dimensions), and are kept in the latter; with
@@ -86,12 +86,12 @@ class Sample:
         relative = self.weights / self.weights.max()
         return relative / relative.sum()
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> "FitSample":
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, **taken, posteriors=self.posteriors.take(rows) if self.posteriors else None)
 
-    def thinned(self, rows: int) -> "Sample":
+    def thinned(self, rows: int) -> "FitSample":
         """At most so many of the rows that have weight, always the same, with the same total weight."""
         if len(self) <= rows:
             return self
@@ -101,3 +101,7 @@ class Sample:
             chosen = np.union1d(chosen[self.weights[chosen] > 0][1:], self.weights.argmax())
         few = self.take(np.sort(chosen))
         return replace(few, weights=few.shares * self.weights.sum())
+
+
+# The name by which released versions documented it.
+Sample = FitSample

@@ -10,7 +10,7 @@ from densemble.likelihood.kernel import Kernel
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import TURN
 from densemble.likelihood.rows import require
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.likelihood.terms import Focus, Rows, Terms, check_size, slices
 
 _CELLS = 384
@@ -38,7 +38,7 @@ def posterior_terms(kernel: Kernel, posteriors: Posteriors, low: float, high: fl
 
 
 def noise_terms(
-    kernel: Kernel, sample: Sample, span: tuple[float, float] | None, angular: bool, focus: Focus
+    kernel: Kernel, sample: FitSample, span: tuple[float, float] | None, angular: bool, focus: Focus
 ) -> Terms:
     """The density convolved with each row's noise. `span` selects measured values, not true ones."""
     values, noise = sample.values[:, 0], sample.noise[:, 0]

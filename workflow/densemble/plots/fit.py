@@ -10,7 +10,7 @@ from densemble.likelihood.densities.density import centre_and_spread
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.likelihood.prior import TURN
 from densemble.likelihood.result import Fit
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.plots.style import COLOURS, figure
 from densemble.storage.rounding import with_error
 
@@ -19,7 +19,7 @@ _STEPS = 12  # of the curve, in each bin
 
 
 def draw_fit(
-    path: Path, fit: Fit, sample: Sample, model: Model, names: Sequence[str], degrees: bool = False
+    path: Path, fit: Fit, sample: FitSample, model: Model, names: Sequence[str], degrees: bool = False
 ) -> None:
     """`names` are those of the values' columns; `degrees` draws angles in degrees."""
     is_class = model.density in DISCRETE or (sample.posteriors and sample.posteriors.family == "softmax")
@@ -48,7 +48,7 @@ def _parameter_text(fit: Fit, name: str, degrees: bool) -> str:
     return with_error(value, error)
 
 
-def _histogram(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str, degrees: bool) -> Any:
+def _histogram(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: str, degrees: bool) -> Any:
     period = {"polarization": np.pi}.get(model.density, TURN) if model.density in ANGULAR else 0.0
     low, high = _window(fit, sample, model, period)
     period = max(period, high - low) if period else 0.0
@@ -99,7 +99,7 @@ def _histogram(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str, 
     return axes
 
 
-def _window(fit: Fit, sample: Sample, model: Model, period: float) -> tuple[float, float]:
+def _window(fit: Fit, sample: FitSample, model: Model, period: float) -> tuple[float, float]:
     low, high = model.range or (-np.inf, np.inf)
     if np.isfinite(high - low):
         return low, high
@@ -112,7 +112,7 @@ def _window(fit: Fit, sample: Sample, model: Model, period: float) -> tuple[floa
     return max(sample.values.min(), centre - 6 * spread), min(sample.values.max(), centre + 6 * spread)
 
 
-def _averaged(fit: Fit, sample: Sample, places: np.ndarray, **options: bool) -> np.ndarray:
+def _averaged(fit: Fit, sample: FitSample, places: np.ndarray, **options: bool) -> np.ndarray:
     """The density, averaged over the rows' covariates."""
     few = sample.thinned(200)
     if not sample.covariates.shape[1]:
@@ -123,7 +123,7 @@ def _averaged(fit: Fit, sample: Sample, places: np.ndarray, **options: bool) -> 
     )
 
 
-def _blurred(fit: Fit, sample: Sample, model: Model, places: np.ndarray) -> np.ndarray:
+def _blurred(fit: Fit, sample: FitSample, model: Model, places: np.ndarray) -> np.ndarray:
     """The density of measured values, at evenly spaced places."""
     step, few = places[1] - places[0], sample.thinned(200)
     sigma = np.clip(few.noise / step, 0.5, 2 * len(places))
@@ -134,7 +134,7 @@ def _blurred(fit: Fit, sample: Sample, model: Model, places: np.ndarray) -> np.n
     return blurred / (blurred.sum() * step) if model.range else blurred
 
 
-def _rates(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str) -> Any:
+def _rates(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: str) -> Any:
     """Observed rates against the only covariate, or against the linear predictor of several."""
     slopes, single = fit.values[1:], len(model.covariates) == 1
     along = sample.covariates[:, 0] if single else fit.values[0] + sample.covariates @ slopes
@@ -163,7 +163,7 @@ def _rates(drawing: Any, fit: Fit, sample: Sample, model: Model, name: str) -> A
     return axes
 
 
-def _classes(drawing: Any, fit: Fit, sample: Sample, name: str) -> Any:
+def _classes(drawing: Any, fit: Fit, sample: FitSample, name: str) -> Any:
     if sample.posteriors:
         seen = sample.shares @ sample.posteriors.weight
     elif sample.trials is not None:
@@ -178,7 +178,7 @@ def _classes(drawing: Any, fit: Fit, sample: Sample, name: str) -> Any:
     return axes
 
 
-def _plane(drawing: Any, fit: Fit, sample: Sample, names: Sequence[str]) -> Any:
+def _plane(drawing: Any, fit: Fit, sample: FitSample, names: Sequence[str]) -> Any:
     """The first two dimensions, with the contours that hold 68% and 95% of the fitted density."""
     few, (centre, spread) = sample.thinned(3000), centre_and_spread(sample)
     axes = drawing.subplots()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from densemble.general.data_settings import Label
+from densemble.general.settings import Label
 from densemble.plots.style import COLOURS, figure
 
 Columns = Mapping[str, np.ndarray]

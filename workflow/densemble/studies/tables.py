@@ -9,6 +9,8 @@ from densemble.planning.study import ExistingFile, Name, StudySettings, check_un
 from densemble.settings import Settings
 from densemble.unfolding.settings import Specification, Unfolding
 
+_MOST_EVENTS = 100_000_000
+
 
 class DensityEntry(DensitySettings):
     name: Name
@@ -30,12 +32,14 @@ class UnfoldingEntry(Specification):
 class SpectrometerExample(Settings):
     """`luminosity_ratio` sets the amount of data that is simulated."""
 
-    generated: int = Field(ge=1000)
-    luminosity_ratio: float = Field(gt=0)
+    generated: int = Field(ge=1000, le=_MOST_EVENTS)
+    luminosity_ratio: float = Field(gt=0, le=100)
     unfolding: Unfolding
 
     @model_validator(mode="after")
     def _has_a_known_truth(self) -> Self:
+        if self.generated * self.luminosity_ratio > _MOST_EVENTS:
+            raise ValueError(f"generated × luminosity_ratio is over {_MOST_EVENTS:,} events; simulate fewer")
         columns = [(variable.generated, variable.measured) for variable in self.unfolding.variables]
         if self.unfolding.means or not {*columns} <= {
             (f"{name}_true", name) for name in ("x", "y", "z", "pt")

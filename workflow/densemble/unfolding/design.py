@@ -13,7 +13,7 @@ from densemble.statistics.terms import Term, angle_count, parse_terms
 from densemble.unfolding.basis import Basis, Function
 from densemble.unfolding.blocks import Blocks
 from densemble.unfolding.events import Chunk, Data, Rows, Simulation, stack
-from densemble.unfolding.resolution import Axis
+from densemble.unfolding.resolution import MeasuredAxis
 from densemble.unfolding.settings import MAX_FUNCTIONS, Unfolding
 
 _DEFAULT_TERMS = ("cos1", "cos2")
@@ -99,7 +99,7 @@ class Design:
         )
 
 
-def make_design(settings: Unfolding, data: Data, axes: Sequence[Axis]) -> Design:
+def make_design(settings: Unfolding, data: Data, axes: Sequence[MeasuredAxis]) -> Design:
     """Cells with equal counts of the data, as measured. Its values are calibrated by `axes` already."""
     terms = parse_terms(_DEFAULT_TERMS if settings.terms is None and settings.angle else settings.terms or ())
     if angle_count(terms) == 2 and not settings.spin_angle:

@@ -14,7 +14,7 @@ from densemble.unfolding.estimates import Estimates, Totals
 from densemble.unfolding.events import Data, Simulation, data_from, simulation_from
 from densemble.unfolding.histograms import Histograms, binned_events, migration_axis
 from densemble.unfolding.inversion import IllPosedError
-from densemble.unfolding.resolution import Axis, calibrated, measure_axis
+from densemble.unfolding.resolution import MeasuredAxis, calibrated, measure_axis
 from densemble.unfolding.settings import Unfolding
 from densemble.unfolding.solution import AMPLE_SIMULATED, Smoothing, Solution
 from densemble.unfolding.strategy import Outcome, unfold
@@ -70,7 +70,7 @@ class BasisUnfolding(Estimator):
             )
         return model
 
-    def _fit(self, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]) -> Self:
+    def _fit(self, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]) -> Self:
         outcome = unfold(make_design(settings, data, axes), settings, data, simulation, axes)
         design, solution, test = outcome.design, outcome.solution, outcome.design.test.cells
         self.settings_, self.richer_basis_, self.warnings_ = settings, outcome.richer_basis, outcome.warnings

@@ -10,7 +10,7 @@ from densemble.statistics.cells import Cells
 from densemble.unfolding.basis import Basis
 from densemble.unfolding.design import Design, parents_of
 from densemble.unfolding.events import Simulation, stack
-from densemble.unfolding.resolution import Axis
+from densemble.unfolding.resolution import MeasuredAxis
 from densemble.unfolding.settings import Unfolding
 
 MAX_REGULARISED = 1200  # functions
@@ -21,7 +21,7 @@ _ENOUGH_FOR_CUTS = 500_000
 
 
 def fine_design(
-    design: Design, settings: Unfolding, simulation: Simulation, axes: Sequence[Axis]
+    design: Design, settings: Unfolding, simulation: Simulation, axes: Sequence[MeasuredAxis]
 ) -> Design | None:
     """None if even the coarsest cells would be too many."""
     report, own_cells = design.report, any(v.measured_limits for v in settings.variables)
@@ -52,14 +52,14 @@ def fine_design(
     )
 
 
-def blur(cells: Cells, axes: Sequence[Axis]) -> np.ndarray:
+def blur(cells: Cells, axes: Sequence[MeasuredAxis]) -> np.ndarray:
     """The resolution over the width, for each cell and axis."""
     low, high = cells.boxes
     resolutions = [axis.resolution(centres) for axis, centres in zip(axes, (low + high).T / 2, strict=True)]
     return np.transpose(resolutions) / np.maximum(high - low, 1e-300)
 
 
-def _guarded(cells: Cells, axes: Sequence[Axis], points: np.ndarray) -> tuple[Cells, np.ndarray]:
+def _guarded(cells: Cells, axes: Sequence[MeasuredAxis], points: np.ndarray) -> tuple[Cells, np.ndarray]:
     """The tree with more cells beyond each wall, and each one's old number; len(cells) for a new one."""
     guarded = Cells(cells.low.copy(), cells.high.copy())
     margins: list[tuple[int, int]] = []

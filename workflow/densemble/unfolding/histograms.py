@@ -10,7 +10,7 @@ from densemble.errors import InputError
 from densemble.settings import Settings
 from densemble.storage.matrices import read_matrix
 from densemble.unfolding.events import ALL, Coordinates, Data, Simulation
-from densemble.unfolding.resolution import Axis
+from densemble.unfolding.resolution import MeasuredAxis
 from densemble.unfolding.settings import Unfolding
 
 _Numbers = Path | tuple[float, ...]
@@ -165,14 +165,14 @@ def _simulated_counts(given: Histograms, *bins: int) -> tuple[np.ndarray, np.nda
     return response * generated, (_EXACT * response if noise is None else noise) * generated, generated
 
 
-def migration_axis(given: Histograms, simulation: Simulation) -> Axis:
+def migration_axis(given: Histograms, simulation: Simulation) -> MeasuredAxis:
     """The resolution of a Gaussian that would spread each true bin's events as much."""
     edges, accepted = np.array(given.edges), simulation.weights * simulation.acceptance
     column, centres = np.digitize(simulation.generated.variables[0], edges), _centres(edges)[1:-1]
     largest = np.zeros(len(edges) + 1)
     np.maximum.at(largest, column, accepted)
     purity = (largest / np.maximum(np.bincount(column, accepted, len(largest)), 1e-300))[1:-1]
-    return Axis(centres, centres, (1 - purity) / 0.8 * np.diff(edges))
+    return MeasuredAxis(centres, centres, (1 - purity) / 0.8 * np.diff(edges))
 
 
 def _along(values: np.ndarray) -> Coordinates:

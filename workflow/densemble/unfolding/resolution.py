@@ -15,7 +15,7 @@ _Events = TypeVar("_Events", bound=Data)
 
 
 @dataclass(frozen=True)
-class Axis:
+class MeasuredAxis:
     """At rising `true` values, the typical `measured` ones and the resolution, in true units."""
 
     true: np.ndarray
@@ -23,7 +23,7 @@ class Axis:
     resolutions: np.ndarray
 
     @classmethod
-    def as_true(cls, low: float, high: float, resolution: float) -> "Axis":
+    def as_true(cls, low: float, high: float, resolution: float) -> "MeasuredAxis":
         return cls(np.array([low, high]), np.array([low, high]), np.full(2, resolution))
 
     @property
@@ -50,7 +50,7 @@ def _interpolated(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.nd
     return np.interp(x, knots, values) + slope * (x - x.clip(knots[0], knots[-1]))
 
 
-def measure_axis(variable: Variable, simulation: Simulation, axis: int) -> Axis:
+def measure_axis(variable: Variable, simulation: Simulation, axis: int) -> MeasuredAxis:
     """From medians and quartiles in blocks of the true value."""
     low, high, step = variable.limits[0], variable.limits[-1], 1 + len(simulation.weights) // _MOST_EVENTS
     true, measured = (each.variables[axis][::step] for each in (simulation.generated, simulation.measured))
@@ -66,26 +66,28 @@ def measure_axis(variable: Variable, simulation: Simulation, axis: int) -> Axis:
         return np.array([np.quantile(block, shares) for block in np.split(values, ends[1:])])
 
     if len(ends) < 2 or (np.diff(knots := by_block(true)) <= 0).any():
-        return Axis.as_true(low, high, 1.48 * np.median(np.abs(measured - true)) if len(true) else 0.0)
+        return MeasuredAxis.as_true(
+            low, high, 1.48 * np.median(np.abs(measured - true)) if len(true) else 0.0
+        )
     slope = np.polyfit(knots, by_block(measured), 1)[0]
     typical = slope * knots + by_block(measured - slope * true)
-    found = Axis(knots, typical if (np.diff(typical) * slope > 0).all() else knots, knots)
+    found = MeasuredAxis(knots, typical if (np.diff(typical) * slope > 0).all() else knots, knots)
     resolutions = np.diff(by_block(found.calibrated(measured) - true, [0.25, 0.75]))[:, 0] / 1.349
     harmless = np.maximum(
         _HARMLESS_IN_RESOLUTIONS * resolutions, _HARMLESS_IN_CELLS * (high - low) / variable.parts
     )
     displaced = np.average(np.abs(found.measured - knots) / harmless, weights=np.diff([*ends, len(true)])) > 1
-    return Axis(knots, found.measured if displaced else knots, resolutions)
+    return MeasuredAxis(knots, found.measured if displaced else knots, resolutions)
 
 
-def calibrated(events: _Events, axes: list[Axis]) -> _Events:
+def calibrated(events: _Events, axes: list[MeasuredAxis]) -> _Events:
     """The events with measured values in true units, so that a true cell's events are measured in it."""
     variables = [axis.calibrated(x) for axis, x in zip(axes, events.measured.variables, strict=True)]
     return replace(events, measured=replace(events.measured, variables=variables))
 
 
 def cut_like_data(
-    simulation: Simulation, data: Data, variables: tuple[Variable, ...], axes: list[Axis]
+    simulation: Simulation, data: Data, variables: tuple[Variable, ...], axes: list[MeasuredAxis]
 ) -> Simulation:
     """Reject simulated events beyond the ranges where the data end abruptly. Both are calibrated already.
 

@@ -34,7 +34,7 @@ class Variable(Coordinate):
 
     range: tuple[float, float] | None = None
     bins: int | None = Field(None, ge=1, le=MAX_FUNCTIONS)
-    edges: tuple[float, ...] | None = Field(None, min_length=2)
+    edges: tuple[float, ...] | None = Field(None, min_length=2, max_length=MAX_FUNCTIONS + 1)
     equal: Literal["counts", "widths"] = Field("counts", description="What the bins of a range have equal")
     bounded: Literal["lower", "upper", "both"] | None = Field(
         None, description="The ends at which nature's values stop where the simulation's do"
@@ -42,8 +42,12 @@ class Variable(Coordinate):
     measured_range: tuple[float, float] | None = None
     measured_bins: int | None = Field(None, ge=1, le=MAX_FUNCTIONS)
     measured_edges: tuple[float, ...] | None = Field(None, min_length=2, max_length=MAX_FUNCTIONS)
-    split: int = Field(1, ge=1, description="Solve on so many parts of each bin, and report their sum")
-    measured_split: int = Field(1, ge=1, description="Split the measured bins further: least squares")
+    split: int = Field(
+        1, ge=1, le=MAX_FUNCTIONS, description="Solve on so many parts of each bin, and report their sum"
+    )
+    measured_split: int = Field(
+        1, ge=1, le=MAX_FUNCTIONS, description="Split the measured bins further: least squares"
+    )
 
     @model_validator(mode="after")
     def _one_binning(self) -> Self:
@@ -51,6 +55,8 @@ class Variable(Coordinate):
             raise ValueError("give either range and bins, or edges")
         if (self.measured_edges and self.measured_range) or (self.measured_bins and not self.measured_range):
             raise ValueError("give either measured_range, perhaps with measured_bins, or measured_edges")
+        if self.measured_parts > MAX_FUNCTIONS:
+            raise ValueError(f"bins × split is over {MAX_FUNCTIONS}; use fewer")
         if any(low >= high for low, high in (*pairwise(self.limits), *pairwise(self.measured_limits))):
             raise ValueError("the range or edges must increase")
         return self

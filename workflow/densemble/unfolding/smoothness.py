@@ -11,7 +11,7 @@ _AMPLITUDES = np.geomspace(3e-3, 100, 37)
 _SLOPE, _CURVATURE = 5.0, 10.0
 
 
-class Prior(NamedTuple):
+class SmoothPrior(NamedTuple):
     covariance: np.ndarray  # at each shape's typical amplitude, for the estimate
     cautious: np.ndarray  # at its mean square amplitude, for the bias
     log_evidence: float
@@ -40,7 +40,7 @@ def trend(places: np.ndarray) -> np.ndarray:
 
 def choose_prior(
     shapes: list[np.ndarray], slopes: np.ndarray, noise: np.ndarray, residual: np.ndarray
-) -> Prior:
+) -> SmoothPrior:
     """Average the priors amplitude² × shape, each weighted by its marginal likelihood.
 
     `residual` is `slopes` times the unknowns, plus noise of that covariance. `slopes` has shape (equations,
@@ -63,4 +63,4 @@ def choose_prior(
     shares = np.maximum(chances.sum(axis=1), 1e-300)
     typical = shares * np.exp(chances @ np.log(_AMPLITUDES**2) / shares)
     covariance, cautious = np.tensordot([typical, chances @ _AMPLITUDES**2], shapes, 1)
-    return Prior(covariance, cautious, float(evidence - np.log(np.diag(root)).sum()))
+    return SmoothPrior(covariance, cautious, float(evidence - np.log(np.diag(root)).sum()))

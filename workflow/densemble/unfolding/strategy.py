@@ -12,7 +12,7 @@ from densemble.unfolding.fine_cells import MAX_REGULARISED, blur, fine_design
 from densemble.unfolding.inversion import IllPosedError
 from densemble.unfolding.open_ends import without_open_ends
 from densemble.unfolding.regularised import solve_regularised
-from densemble.unfolding.resolution import Axis, cut_like_data
+from densemble.unfolding.resolution import MeasuredAxis, cut_like_data
 from densemble.unfolding.settings import Unfolding
 from densemble.unfolding.solution import Solution, solve
 from densemble.unfolding.sums import System, data_covariance, sum_system
@@ -37,7 +37,7 @@ class Outcome:
 
 
 def unfold(
-    design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]
+    design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]
 ) -> Outcome:
     """Solve on the events that the simulation can account for."""
     warnings: list[str] = []
@@ -53,7 +53,7 @@ def unfold(
 
 
 def _plain_or_regularised(
-    design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]
+    design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]
 ) -> Outcome:
     """Regularise where the resolution calls for it, or where an inversion or its systematic error fails."""
     own_basis = settings.slopes or any(
@@ -90,7 +90,7 @@ def _plain_or_regularised(
 
 
 def _plain(
-    design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]
+    design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]
 ) -> tuple[Outcome, str]:
     """And why the full richer basis could not be solved."""
     binned, functions = simulation.relative_errors is not None, design.ratio.functions
@@ -123,7 +123,7 @@ def _plain(
 
 
 def _regularised(
-    coarse: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[Axis]
+    coarse: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]
 ) -> Outcome | None:
     """None if there are too many cells."""
     design, binned = fine_design(coarse, settings, simulation, axes), simulation.relative_errors is not None

@@ -9,10 +9,10 @@ from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density
 from densemble.likelihood.model import Model
 from densemble.likelihood.prior import TURN
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 
-def von_mises(model: Model, sample: Sample) -> Density:
+def von_mises(model: Model, sample: FitSample) -> Density:
     shares, angles = sample.shares, sample.values[:, 0]
     centre = np.arctan2(shares @ np.sin(angles), shares @ np.cos(angles))
     shortfall = shares @ (2 * np.sin((angles - centre) / 2) ** 2)
@@ -42,7 +42,7 @@ def von_mises(model: Model, sample: Sample) -> Density:
     )
 
 
-def fourier(model: Model, sample: Sample) -> Density:
+def fourier(model: Model, sample: FitSample) -> Density:
     """1 + Σ (cosN cos Nφ + sinN sin Nφ), kept from falling below zero."""
     waves = {
         f"{wave.__name__}{order}": (wave, order)
@@ -67,7 +67,7 @@ def fourier(model: Model, sample: Sample) -> Density:
     )
 
 
-def polarization(model: Model, sample: Sample) -> Density:
+def polarization(model: Model, sample: FitSample) -> Density:
     """1 + degree cos 2(φ − angle), with the degree at most 1."""
     z, y, sigma = casadi.SX.sym("z", 2), casadi.SX.sym("y"), casadi.SX.sym("sigma")
     given = model.parameters.get("angle") or model.parameters.get("angle_deg")

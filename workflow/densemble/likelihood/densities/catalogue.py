@@ -13,7 +13,7 @@ from densemble.likelihood.integrals import MOST_DIMENSIONS
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.likelihood.prior import TURN
 from densemble.likelihood.rows import require
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 _BUILT_IN = {
     "gaussian": peaks.gaussian,
@@ -26,7 +26,7 @@ _BUILT_IN = {
 }
 
 
-def build_density(model: Model, sample: Sample) -> Density:
+def build_density(model: Model, sample: FitSample) -> Density:
     density = (sum_of_shapes if model.shapes else _BUILT_IN.get(model.density, custom))(model, sample)
     if model.is_custom and sample.posteriors and sample.posteriors.prior.kind == "angle":
         return replace(density, angular=True, centre=0.0, spread=TURN)
@@ -41,7 +41,7 @@ def in_range(model: Model, values: np.ndarray) -> np.ndarray:
     return (values >= low) & (values <= high)
 
 
-def check_support(model: Model, sample: Sample) -> None:
+def check_support(model: Model, sample: FitSample) -> None:
     name, values = model.density, sample.values
     if sample.covariates.shape[1] != len(model.covariates):
         raise InputError(

@@ -9,12 +9,12 @@ from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density
 from densemble.likelihood.densities.special import log_normal_cdf, softplus
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 _MOST_CLASSES = 30
 
 
-def binomial(model: Model, sample: Sample) -> Density:
+def binomial(model: Model, sample: FitSample) -> Density:
     """P(y = 1) = link⁻¹(intercept + Σ slope × covariate)."""
     mean, deviation = _standardisation(model, sample)
     z, y, x = casadi.SX.sym("z", len(mean) + 1), casadi.SX.sym("y"), casadi.SX.sym("x", len(mean))
@@ -41,7 +41,7 @@ def _log_probability(link: str, predictor: Any, y: Any) -> Any:
     return -softplus(-signed) if link == "logit" else log_normal_cdf(signed)
 
 
-def _standardisation(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _standardisation(model: Model, sample: FitSample) -> tuple[np.ndarray, np.ndarray]:
     shares, covariates = np.abs(sample.shares) / np.abs(sample.shares).sum(), sample.covariates
     mean = shares @ covariates
     deviation = np.sqrt(shares @ (covariates - mean) ** 2)
@@ -58,7 +58,7 @@ def _standardisation(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarr
     return mean, deviation
 
 
-def refuse_separation(model: Model, sample: Sample) -> None:
+def refuse_separation(model: Model, sample: FitSample) -> None:
     """Refuse outcomes that a line through the covariates parts without error (Albert and Anderson 1984)."""
     from scipy.optimize import linprog
 
@@ -79,7 +79,7 @@ def refuse_separation(model: Model, sample: Sample) -> None:
         )
 
 
-def categorical(model: Model, sample: Sample) -> Density:
+def categorical(model: Model, sample: FitSample) -> Density:
     """The share of each of the classes 0, 1, ..."""
     classes = sample.posteriors.weight.shape[1] if sample.posteriors else int(sample.values.max()) + 1
     if not 2 <= classes <= _MOST_CLASSES:

@@ -12,13 +12,13 @@ from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density, centre_and_spread
 from densemble.likelihood.kernel import Vectorised
 from densemble.likelihood.model import Model, Parameter
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.plugins import load
 
 _ENOUGH_FOR_A_RARE_PEAK = 1_000_000  # rows
 
 
-def custom(model: Model, sample: Sample) -> Density:
+def custom(model: Model, sample: FitSample) -> Density:
     """After the value, the arguments are covariates, or parameters that start at their defaults."""
     function = load(model.density)
     if not callable(function):

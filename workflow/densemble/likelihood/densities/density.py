@@ -7,7 +7,7 @@ from typing import Any
 import casadi
 import numpy as np
 
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Density:
         return casadi.Function("report", [self.z], [values, casadi.jacobian(values, self.z)])
 
 
-def centre_and_spread(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def centre_and_spread(sample: FitSample) -> tuple[np.ndarray, np.ndarray]:
     """Each column's weighted median, and a robust standard deviation that is never zero."""
     sample = sample.thinned(20_000)
     shares = np.abs(sample.shares) / np.abs(sample.shares).sum()

@@ -10,12 +10,12 @@ from densemble.errors import InputError
 from densemble.likelihood.densities.density import Density, centre_and_spread
 from densemble.likelihood.densities.special import voigt
 from densemble.likelihood.model import Model
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 _SPANS = {"location": (-np.inf, np.inf), "scale": (0.0, np.inf), "correlation": (-1.0, 1.0)}
 
 
-def gaussian(model: Model, sample: Sample) -> Density:
+def gaussian(model: Model, sample: FitSample) -> Density:
     size = sample.dimensions
     if size > 8:
         raise InputError(f"a Gaussian is fitted to at most 8 columns, not {size}")
@@ -64,7 +64,7 @@ def gaussian(model: Model, sample: Sample) -> Density:
     )
 
 
-def _moments(sample: Sample, centre: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, ...]:
+def _moments(sample: FitSample, centre: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, ...]:
     shares, scaled = sample.shares, (sample.values - centre) / spread
     mean = shares @ scaled
     covariance = ((scaled - mean).T * shares) @ (scaled - mean)
@@ -79,7 +79,7 @@ def _moments(sample: Sample, centre: np.ndarray, spread: np.ndarray) -> tuple[np
     return centre + spread * mean, spread * deviation, correlation
 
 
-def cauchy(model: Model, sample: Sample) -> Density:
+def cauchy(model: Model, sample: FitSample) -> Density:
     """`scale` is the half-width at half maximum."""
     (centre,), (spread,) = centre_and_spread(sample)
     tied = sample.shares @ (sample.values[:, 0] == centre)

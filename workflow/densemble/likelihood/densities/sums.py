@@ -10,7 +10,7 @@ from densemble.errors import InputError
 from densemble.likelihood.densities import shapes
 from densemble.likelihood.densities.density import Density, centre_and_spread
 from densemble.likelihood.model import Model, Parameter
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 
 _PEAKS: dict[str, Callable[..., Any]] = {
     "gaussian": shapes.gaussian,
@@ -38,7 +38,7 @@ class _Peak(NamedTuple):
     share: float
 
 
-def sum_of_shapes(model: Model, sample: Sample) -> Density:
+def sum_of_shapes(model: Model, sample: FitSample) -> Density:
     span, total = model.range or (-np.inf, np.inf), float(sample.weights.sum())
     peaks = _peaks(model, sample)
     rest = max(1 - sum(peak.share for peak in peaks.values()), 0.1) / max(len(model.shapes) - len(peaks), 1)
@@ -113,7 +113,7 @@ def _peak_unknowns(shape: str, peak: _Peak) -> dict[str, _Unknown]:
 
 
 def _background(
-    shape: str, span: shapes.Span, sample: Sample
+    shape: str, span: shapes.Span, sample: FitSample
 ) -> tuple[Callable[..., Any], dict[str, _Unknown]]:
     if shape == "exponential":
         return shapes.exponential, {"rate": _rate(sample.values[:, 0], sample, span)}
@@ -124,7 +124,7 @@ def _background(
     return shapes.polynomial, {f"c{order}": _Unknown(0, 1) for order in range(1, degree + 1)}
 
 
-def _rate(values: np.ndarray, sample: Sample, span: shapes.Span) -> _Unknown:
+def _rate(values: np.ndarray, sample: FitSample, span: shapes.Span) -> _Unknown:
     """Roughly the exponential that has the values' mean."""
     mean = np.average(values, weights=np.abs(sample.shares))
     below, above = mean - span[0], span[1] - mean
@@ -133,7 +133,7 @@ def _rate(values: np.ndarray, sample: Sample, span: shapes.Span) -> _Unknown:
     return _Unknown(1 / below - 1 / above, 1 / below + 1 / above, -np.inf if np.isfinite(above) else 0)
 
 
-def _peaks(model: Model, sample: Sample) -> dict[str, _Peak]:
+def _peaks(model: Model, sample: FitSample) -> dict[str, _Peak]:
     """Peaks that the user placed claim their bumps first; others take the strongest left, in rising order."""
     labels = [label for label, shape in model.shapes.items() if shape in _PEAKS]
     (centre,), (spread,) = centre_and_spread(sample)
@@ -168,7 +168,7 @@ def _peaks(model: Model, sample: Sample) -> dict[str, _Peak]:
     return peaks | dict(zip(free, sorted(peaks[label] for label in free), strict=True))
 
 
-def _bumps(sample: Sample, centre: float, spread: float) -> np.ndarray:
+def _bumps(sample: FitSample, centre: float, spread: float) -> np.ndarray:
     """Windows of every width that hold more than both their neighbours: place, σ, share and significance."""
     low, high = sample.span[0].clip(centre - 50 * spread, centre + 50 * spread)
     # Bins finer than the values' rounding would each look like a peak.

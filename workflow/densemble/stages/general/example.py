@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.general.flights import flights
-from densemble.general.simulations import SIMULATIONS
+from densemble.general.worked_examples import SIMULATIONS, flights
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_rng
 from densemble.storage.atomic import atomic_path

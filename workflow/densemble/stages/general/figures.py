@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from densemble.ensemble.history import read_history
-from densemble.general.data_settings import Label
 from densemble.general.results import (
     DENSITY_FILE,
     LABEL_DENSITIES,
@@ -11,6 +10,7 @@ from densemble.general.results import (
     LAMBDAS_FILE,
     read_parameters,
 )
+from densemble.general.settings import Label
 from densemble.plots.general import plot_density, plot_lambda_scan, plot_parameters
 from densemble.plots.training import plot_training
 from densemble.settings import Settings

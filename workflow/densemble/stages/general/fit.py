@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from densemble.general.agreement import FALSE_ALARM_RATE, InputColumns
-from densemble.general.analysis import Analysis, analyse
-from densemble.general.analysis_settings import Replicates, Weighting
+from densemble.general.analysis import SampleFits, analyse
 from densemble.general.density_table import density_columns
-from densemble.general.examples import ExampleFile
+from densemble.general.examples import ExampleFile, locate, wild_warnings
 from densemble.general.held_out import Labelled
 from densemble.general.input_profile import WILD_ROWS_FILE, InputProfile
-from densemble.general.origins import locate, wild_warnings
 from densemble.general.results import (
     DENSITY_FILE,
     LABEL_DENSITIES,
@@ -20,9 +18,10 @@ from densemble.general.results import (
     PARAMETERS,
     PARAMETERS_FILE,
 )
+from densemble.general.settings import Replicates, Weighting
 from densemble.likelihood.model import Model
 from densemble.likelihood.posterior_files import read_posteriors
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.settings import Settings
 from densemble.storage.atomic import atomic_folder
 from densemble.storage.columns import join
@@ -55,7 +54,7 @@ class Job(Settings):
 
 def run(job: Job) -> None:
     posteriors, table = read_posteriors(part_file(job.posteriors, "sample"))
-    sample = Sample(posteriors=posteriors, covariates=table.matrix(job.density.covariates))
+    sample = FitSample(posteriors=posteriors, covariates=table.matrix(job.density.covariates))
     tuning, closure = (job.with_labels(job.labelled, part) for part in _HELD_OUT)
     own = job.with_labels(job.examples, "own") if job.recalibrate else None
     profile = InputProfile.read(job.labelled)
@@ -104,7 +103,7 @@ def _wild_rows(job: Job, profile: InputProfile) -> Columns:
     return join(places)
 
 
-def _parameter_columns(found: Analysis, exponents: dict[str, float | None]) -> Columns:
+def _parameter_columns(found: SampleFits, exponents: dict[str, float | None]) -> Columns:
     return join(
         [
             {
@@ -123,7 +122,7 @@ def _parameter_columns(found: Analysis, exponents: dict[str, float | None]) -> C
     )
 
 
-def _scan_columns(found: Analysis) -> Columns:
+def _scan_columns(found: SampleFits) -> Columns:
     scan, names = found.scan, found.estimates["integrated"].fit.names
     return {
         "lambda": np.repeat(scan.lambdas, len(names)),

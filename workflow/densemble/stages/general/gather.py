@@ -13,7 +13,7 @@ from densemble.general.examples import ExampleFile
 from densemble.likelihood.model import Model
 from densemble.likelihood.posterior_files import read_posteriors, write_posteriors
 from densemble.likelihood.posteriors import Posteriors, joined
-from densemble.likelihood.sample import Sample
+from densemble.likelihood.sample import FitSample
 from densemble.settings import Settings
 from densemble.storage.shards import part_file
 
@@ -57,7 +57,7 @@ def run(job: Job) -> None:
 
     def biases() -> dict[str, float]:
         everyone = [member.name for member in job.members]
-        events = Sample(posteriors=mix(list(sample.read(everyone).values())), covariates=covariates)
+        events = FitSample(posteriors=mix(list(sample.read(everyone).values())), covariates=covariates)
         return density_errors(job.density, events, tuning.read(everyone), tuning.array("labels"), job.seed)
 
     chosen = choose_members(job.ensemble, job.members, job.seed, biases)

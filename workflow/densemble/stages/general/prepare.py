@@ -8,11 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from densemble.errors import InputError
-from densemble.general.data_settings import Inputs, Label, Shard, Split
-from densemble.general.examples import ExampleFile, Examples, examples_writer
+from densemble.general.examples import ExampleFile, Examples, examples_writer, write_origins
 from densemble.general.input_profile import WILD_ROWS_FILE, InputProfile
-from densemble.general.origins import write_origins
 from densemble.general.reading import read_examples
+from densemble.general.settings import Inputs, Label, Shard, Split
 from densemble.likelihood.prior import Prior
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_rng

@@ -5,8 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.general.page import sample_section, warnings_of
-from densemble.general.results import PARAMETERS, PARAMETERS_FILE, read_parameters
+from densemble.general.results import (
+    PARAMETERS,
+    PARAMETERS_FILE,
+    read_parameters,
+    sample_section,
+    warnings_of,
+)
 from densemble.storage.markdown import markdown_text
 from densemble.storage.parquet import read_stamp
 from densemble.storage.results import ResultFiles

@@ -7,9 +7,20 @@ from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, Posit
 
 from densemble.ensemble.choice import Choice
 from densemble.ensemble.settings import TrainingSettings
-from densemble.general.analysis_settings import Replicates, Weighting
-from densemble.general.data_settings import Inputs, Label, Split, as_list
-from densemble.general.member_settings import OUTPUTS, Member, ModuleSettings, Network, Output, Penalty
+from densemble.general.settings import (
+    OUTPUTS,
+    Inputs,
+    Label,
+    Member,
+    ModuleSettings,
+    Network,
+    Output,
+    Penalty,
+    Replicates,
+    Split,
+    Weighting,
+    as_list,
+)
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.planning.study import ExistingFile, TrainingStudy, check_unique
 from densemble.plugins import source_file
@@ -39,7 +50,7 @@ class Example(Settings):
     labelled: Count
 
 
-class Sample(Settings):
+class SampleEntry(Settings):
     """Unlabelled examples whose density is wanted. `truth` is only shown, or for an example simulated."""
 
     name: str = Field(min_length=1, max_length=60, coerce_numbers_to_str=True)
@@ -54,7 +65,7 @@ class Study(TrainingStudy):
     gpus: bool = False
     example: Example | None = None
     labelled: Files | None = None
-    samples: tuple[Sample, ...] = Field(min_length=1)
+    samples: tuple[SampleEntry, ...] = Field(min_length=1)
     inputs: Inputs = Inputs()
     label: Label = Label()
     split: Split = Split()
