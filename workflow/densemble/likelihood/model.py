@@ -2,10 +2,12 @@
 
 import math
 import re
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sized
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AllowInfNan, Field, field_validator, model_validator
 
+from densemble.errors import InputError
 from densemble.settings import Settings
 
 DENSITIES = ("gaussian", "cauchy", "von-mises", "binomial", "categorical", "fourier", "polarization")
@@ -35,6 +37,21 @@ class Parameter(Settings):
         if given != sorted(given):
             raise ValueError("lower, start and upper must be in rising order")
         return self
+
+
+def parameter_settings(
+    start: Mapping[str, Any], fix: Mapping[str, Any], bounds: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """The fields of a `Parameter` for each name. An end of its bounds may be None or infinite."""
+    parameters: dict[str, dict[str, Any]] = {name: {"start": value} for name, value in start.items()}
+    for name, ends in {**bounds, **{name: (value, value) for name, value in fix.items()}}.items():
+        if not isinstance(ends, Sized) or len(ends) != 2:
+            raise InputError(f"bounds: those of {name!r} are not (low, high); an end may be None")
+        limits = zip(("lower", "upper"), ends, (-math.inf, math.inf), strict=True)
+        parameters.setdefault(name, {}).update(
+            {key: end for key, end, none in limits if end not in (None, none)}
+        )
+    return parameters
 
 
 class Model(Settings, ser_json_inf_nan="constants"):
