@@ -1,7 +1,5 @@
 """Level-2 lists from ixpeobssim's `xpobssim`, which lies beside the `xpbin` that DENSEMBLE_XPBIN names."""
 
-import os
-import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,32 +7,13 @@ import numpy as np
 from astropy.io import fits
 
 from benchmarks._observations import plus_minus
+from benchmarks._xpobssim import NOT_SET, caldb, is_installed, point, region, simulated
 from densemble.polarimetry.exports.ixpeobssim import export_events
 from densemble.polarimetry.observation.field import Field
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.settings import Analysis
 
-CONFIGURATION = """
-from ixpeobssim.srcmodel.bkg import xTemplateInstrumentalBkg
-from ixpeobssim.srcmodel.polarization import constant
-from ixpeobssim.srcmodel.roi import xPointSource, xROIModel
-from ixpeobssim.srcmodel.spectrum import power_law
-source = xPointSource("source", 257.2, -40.1, power_law({flux}, 2.0), constant({degree}), constant(0.5))
-ROI_MODEL = xROIModel(257.2, -40.1, source, xTemplateInstrumentalBkg())
-"""
 FAINT = 0.01
-
-
-def _simulated(program, folder, name, flux, degree, *options):
-    (configuration := folder / f"{name}.py").write_text(CONFIGURATION.format(flux=flux, degree=degree))
-    words = [program, "--configfile", configuration, "--seed", "1", "--startdate", "2024-03-01", *options]
-    subprocess.run(words, check=True, capture_output=True, env=os.environ | {"IXPEOBSSIM_DATA": str(folder)})
-    return sorted(folder.glob(f"{name}_du?.fits"))
-
-
-def _region(path, shape):
-    path.write_text(f"fk5\n{shape}\n")
-    return path
 
 
 def _degrees(case, lists, responses, **selection):
@@ -76,24 +55,22 @@ def _exposed_share(level2, inner, outer):
 
 
 def run():
-    if not (xpbin := os.environ.get("DENSEMBLE_XPBIN")):
-        return [{"case": "DENSEMBLE_XPBIN is not set"}]
-    program = Path(xpbin).with_name("xpobssim")
-    caldb = next(program.parents[1].glob("lib/*/site-packages/ixpeobssim/caldb"))
-    factors = tuple(sorted(caldb.rglob("ixpe_d?_obssim20240101_mfact_v013.fits")))
-    arfs = sorted(caldb.rglob("ixpe_d?_obssim20240101_v013.arf"))
-    responses = {"RMF": {"caldb": caldb}, "our dispersion": {"modulation": factors}}
+    if not is_installed():
+        return NOT_SET
+    factors = tuple(sorted(caldb().rglob("ixpe_d?_obssim20240101_mfact_v013.fits")))
+    arfs = sorted(caldb().rglob("ixpe_d?_obssim20240101_v013.arf"))
+    responses = {"RMF": {"caldb": caldb()}, "our dispersion": {"modulation": factors}}
     with TemporaryDirectory() as name:
         folder = Path(name)
-        gray = _simulated(program, folder, "gray", 40, 0.8, "--duration", "3000", "--grayfilter", "True")
-        faint = _simulated(program, folder, "faint", FAINT, 0.3, "--duration", "300000", "--roll", "20")
-        background = {"background_region": _region(folder / "sky.reg", 'annulus(257.2,-40.1,150",280")')}
-        source = {r: _region(folder / f"{r}.reg", f'circle(257.2,-40.1,{r}")') for r in (15, 60)}
+        gray = simulated(folder, "gray", point(40, 0.8), 3000, "--grayfilter", "True")
+        faint = simulated(folder, "faint", point(FAINT, 0.3), 300_000, "--roll", "20")
+        background = {"background_region": region(folder / "sky.reg", 'annulus(257.2,-40.1,150",280")')}
+        source = {r: region(folder / f"{r}.reg", f'circle(257.2,-40.1,{r}")') for r in (15, 60)}
         rows = [*_degrees("degree 0.8, gray filter, 2–3 keV", gray, responses, energy=(2, 3))]
         rows += _degrees("degree 0.3, faint", faint, responses, source_region=source[60], **background)
-        for radius, region in source.items():
+        for radius, circle in source.items():
             for how, settings in responses.items():
-                given, settings = arfs * (how != "RMF"), settings | background | {"source_region": region}
+                given, settings = arfs * (how != "RMF"), settings | background | {"source_region": circle}
                 value = _counts_over_predicted(faint[0], settings, given, folder / "export")
                 rows.append({"case": f"counts over the export's, {radius}″, {how}", "value": value})
         return [

@@ -14,6 +14,7 @@ from densemble.errors import InputError
 from densemble.polarimetry.observation.exposure import NETWORK_WEIGHT, Exposure
 from densemble.polarimetry.observation.response_files import (
     KINDS,
+    LAUNCH,
     MODEL_KEYWORD,
     Kind,
     ResponseFile,
@@ -83,7 +84,9 @@ def observation_date(exposure: Exposure) -> datetime | None:
         time = exposure.events.get("time", np.empty(0))
         ends = [time.min(), time.max()] if len(time) else []
     seconds = float(sum(ends)) / 2  # type: ignore[arg-type]
-    return MISSION_START + timedelta(seconds=seconds) if 0 < seconds < 1e10 else None
+    # A simulation's clock may start at 0, years before there was a mission.
+    date = MISSION_START + timedelta(seconds=seconds if 0 < seconds < 1e10 else 0)
+    return date if date > LAUNCH else None
 
 
 class Library:
@@ -97,6 +100,7 @@ class Library:
             "modf": analysis.modulation,
             "arf": analysis.acceptance,
             "rmf": analysis.rmf,
+            "psf": analysis.psf,
         }
         self._given = {kind: [open_response(path, kind) for path in paths] for kind, paths in given.items()}
 
@@ -104,8 +108,7 @@ class Library:
         """The weights for a list that has these columns, and the responses that hold for them."""
         asked = (self._analysis.weight_column or "").upper()
         over = None
-        if self._given["modf"]:
-            modulation = self.among(self._given["modf"], exposure)
+        if modulation := self.given("modf", exposure):
             weights = self._stated_weights(exposure, modulation, asked, columns)
         else:
             weights = asked or self._usual_weights(exposure, columns)
@@ -115,12 +118,14 @@ class Library:
                 f"{exposure.path}: has no column {weights}, the weights that {modulation.path} is for; "
                 "give the modulation file that belongs to these events"
             )
-        matrix, acceptance = (
-            self.among(self._given[kind], exposure) if self._given[kind] else None for kind in ("rmf", "arf")
-        )
+        matrix, acceptance = self.given("rmf", exposure), self.given("arf", exposure)
         if matrix is None and not modulation.is_ours:
             matrix = self.find("rmf", exposure, weights="NONE" if weights == "NONE" else "W_MOM")
         return weights, Responses(modulation, over, matrix, acceptance)
+
+    def given(self, kind: Kind, exposure: Exposure) -> ResponseFile | None:
+        """Among the user's files, if there are any of this kind."""
+        return self.among(self._given[kind], exposure) if self._given[kind] else None
 
     def find(self, kind: Kind, exposure: Exposure, **alike: Any) -> ResponseFile | None:
         """In the CALDB, if there is one."""

@@ -29,7 +29,7 @@ KINDS: dict[Kind, str] = {
 }
 _CODE_NAMES: dict[str, Kind] = {"MODFACT": "modf", "MODSPECRESP": "mrf", "SPECRESP": "arf", "MATRIX": "rmf"}
 _BY_COLUMN: dict[str, Kind] = {"MATRIX": "rmf", "MODFRESP": "modf", "VIGNETTING": "vign", "R_C": "psf"}
-_LAUNCH = datetime(2021, 12, 1)
+LAUNCH = datetime(2021, 12, 1)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class ResponseFile:
             start = datetime.fromisoformat(self._words["CVSD0001"])
         except (KeyError, ValueError):
             return None
-        return start if start > _LAUNCH else None
+        return start if start > LAUNCH else None
 
     @cached_property
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

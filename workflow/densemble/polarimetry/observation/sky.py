@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Level 2's X and Y run from 1 to 600. Images have cells of two pixels, from 0.
 IMAGE_CELL, IMAGE_SIDE = 2, 300
+WCS_KEYS = {"CTYPE": "TCTYP", "CRVAL": "TCRVL", "CRPIX": "TCRPX", "CDELT": "TCDLT"}
 _USUAL_PIXEL = 2.6
 _LEAST_EXPOSED = 0.95
 
@@ -38,6 +39,11 @@ class SkyView:
 
 def pixel_arcsec(axes: Mapping[str, Mapping[str, Any]]) -> float:
     return abs(axes["Y"].get("TCDLT", 0)) * 3600 or _USUAL_PIXEL
+
+
+def has_projection(axes: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Whether the header says how X and Y lie on the sky."""
+    return all(key in axes[axis] for axis in "XY" for key in WCS_KEYS.values())
 
 
 def sky_image(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from astropy.wcs import WCS
 from regions import PixCoord, PixelRegion, RectangleSkyRegion, Regions
 
 from densemble.errors import InputError
+from densemble.polarimetry.observation.sky import WCS_KEYS, has_projection
 
 _GRID = 1200
 _SECTOR = "sector"
@@ -138,8 +139,9 @@ def _plain_shape(name: str, words: list[str]) -> str:
 
 
 def projection(axes: Mapping[str, Mapping[str, Any]], path: Path) -> WCS:
-    keys = {"CTYPE": "TCTYP", "CRVAL": "TCRVL", "CRPIX": "TCRPX", "CDELT": "TCDLT"}
-    if not all(key in axes[axis] for axis in "XY" for key in keys.values()):
+    if not has_projection(axes):
         raise InputError(f"{path}: in sky coordinates, but the events' X and Y have none; use physical ones")
-    cards = {f"{name}{n}": axes[axis][key] for n, axis in enumerate("XY", 1) for name, key in keys.items()}
+    cards = {
+        f"{name}{n}": axes[axis][key] for n, axis in enumerate("XY", 1) for name, key in WCS_KEYS.items()
+    }
     return WCS(cards | {"CROTA2": axes["Y"].get("TCROT", 0.0)})

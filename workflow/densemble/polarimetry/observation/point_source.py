@@ -1,0 +1,268 @@
+"""Weights in place of an aperture: each event's chance of being a point source's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from densemble.errors import InputError
+from densemble.polarimetry.observation.caldb import Library
+from densemble.polarimetry.observation.exposure import Exposure, by_file, within
+from densemble.polarimetry.observation.psf import Psf
+from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.weighting.mixture import Band, Piece, in_background, in_nebula
+from densemble.polarimetry.observation.weighting.position import locate
+from densemble.polarimetry.observation.weighting.rings import Neighbours, Rings
+
+# A source that is fainter than this allows is lost among the peaks of the noise.
+_MOST_SCALE_ERROR = 0.2
+_WIDEST_POINT = 1.4
+# χ² for two degrees of freedom, which one unpolarized background in a thousand exceeds.
+_POLARIZED_BACKGROUND = 13.8
+# The nebula's polarization is fitted in these ranges of keV, in groups of rings with at least so many events.
+_PATCH_ENERGIES, _FEWEST_IN_RINGS = (3.0, 4.5), 1000
+
+
+class Profile(NamedTuple):
+    """The band's events per square second of arc in each ring: all, and their shares by `chance`."""
+
+    radius_arcsec: np.ndarray
+    observed: np.ndarray
+    source: np.ndarray
+    background: np.ndarray
+
+
+@dataclass(frozen=True)
+class PointSource:
+    """What the weights were fitted to. Events are counted in the band, and a nebula's are background.
+
+    `position` is RA and Dec in degrees, and `pixels` has X + iY in each file. `width` is the image's over the
+    PSF's. `scale_error` is the relative error of the degree that the weights' own errors cause.
+    """
+
+    position: tuple[float, float] | None
+    pixels: dict[Path, complex]
+    source_events: float
+    background_events: float
+    psf: list[Path]
+    width: float
+    weights: list[str]
+    scale_error: float
+    off_pulse: tuple[float, float] | None
+    profile: Profile
+
+    def as_dict(self) -> dict[str, Any]:
+        ra, dec = self.position or (None, None)
+        return {
+            "ra_deg": ra,
+            "dec_deg": dec,
+            "source_events": self.source_events,
+            "background_events": self.background_events,
+            "psf": [str(path) for path in self.psf],
+            "width_over_psf": self.width,
+            "weights": self.weights,
+            "scale_error": self.scale_error,
+            "off_pulse": self.off_pulse and list(self.off_pulse),
+        }
+
+    def rows(self) -> list[tuple[str, str]]:
+        pixel = next(iter(self.pixels.values()))
+        place = f"X {pixel.real:.1f}, Y {pixel.imag:.1f}"
+        if self.position:
+            place = f"RA {self.position[0]:.4f}°, Dec {self.position[1]:.4f}°"
+        psf = ", ".join(path.name for path in self.psf) or "IXPE's usual PSF"
+        rest = "steady light" if self.off_pulse else "background"
+        rows = [
+            (
+                "Point source",
+                f"{place}; {self.source_events:,.0f} events, in {self.background_events:,.0f} of {rest}",
+            ),
+            ("Image", f"{self.width:.2f} times as wide as {psf}"),
+            (
+                "Weights by",
+                f"{', '.join(self.weights)}; they add {self.scale_error:.1%} of the degree to its error",
+            ),
+        ]
+        if self.off_pulse:
+            rows.append(("Off-pulse", f"phase {self.off_pulse[0]:g} to {self.off_pulse[1]:g}"))
+        return rows
+
+
+def weigh(
+    exposures: list[Exposure], analysis: Analysis, library: Library, band: Band, notes: list[str]
+) -> tuple[list[Exposure], PointSource]:
+    """Keep the events near the source, and add `chance`. The list is changed in place, to save memory.
+
+    Where the other light has a polarization to be fitted, `steady` is the chance of being that light's, and
+    events of one `patch` share that polarization.
+    """
+    _check(exposures, analysis)
+    paths, rings, position = _surroundings(exposures, analysis, library, band)
+    for place, exposure in enumerate(exposures):
+        exposures[place] = _in_rings(exposure, rings[paths.index(exposure.path)])
+    pieces = [Piece(exposure, paths.index(exposure.path)) for exposure in exposures]
+    if empty := set(paths) - {exposure.path for exposure in exposures if len(exposure)}:
+        raise InputError(f"{min(empty)}: has no events near the source; leave it out, or check --position")
+    mixture = in_nebula(pieces, rings, band, None) if analysis.nebula else in_background(pieces, rings, band)
+    if not mixture.scale_error < _MOST_SCALE_ERROR:
+        raise InputError(_not_found(paths, analysis))
+    pieces = [replace(p, exposure=p.exposure.with_columns(chance=mixture.chance(p))) for p in pieces]
+
+    counts, source, squares = _by_ring(pieces, rings, band)
+    patches = _patches(counts.sum(axis=0)) if analysis.nebula else None
+    polarized = not analysis.nebula and _background_is_polarized(pieces, band)
+    for place, piece in enumerate(pieces):
+        events = dict(piece.exposure.events)
+        ring = events.pop("ring")
+        if patches is not None:
+            events["patch"] = patches[ring] + np.searchsorted(_PATCH_ENERGIES, events["energy"]).astype(
+                np.int8
+            )
+        elif polarized:
+            events["patch"] = np.zeros(len(ring), np.int8)
+        steady = {"steady": 1 - events["chance"]} if "patch" in events else {}
+        exposures[place] = replace(piece.exposure, events=events | steady)
+
+    found = PointSource(
+        position=position,
+        pixels={path: own.centre for path, own in zip(paths, rings, strict=True)},
+        source_events=float(source.sum()),
+        background_events=float(counts.sum() - source.sum()),
+        psf=list(dict.fromkeys(own.psf.path for own in rings if own.psf.path)),
+        width=_width(source, rings),
+        weights=mixture.follows,
+        scale_error=mixture.scale_error,
+        off_pulse=mixture.off_pulse,
+        profile=_profile(counts, source, rings),
+    )
+    notes += _warnings(found, rings, source, squares, polarized)
+    return exposures, found
+
+
+def _check(exposures: Sequence[Exposure], analysis: Analysis) -> None:
+    if analysis.background:
+        raise InputError(
+            f"{analysis.background[0]}: --point-source fits the background round the source; give the whole "
+            "list, without --background"
+        )
+    for exposure in exposures:
+        if exposure.sky is None:
+            raise InputError(
+                f"{exposure.path}: has no sky positions for --point-source; give the observation's folder, "
+                "or a Level-2 file with X and Y"
+            )
+
+
+def _surroundings(
+    exposures: Sequence[Exposure], analysis: Analysis, library: Library, band: Band
+) -> tuple[list[Path], list[Rings], tuple[float, float] | None]:
+    """Each file's path and rings, and the source's RA and Dec."""
+    files = by_file(exposures)
+    positions = locate(files, analysis.position, band, analysis.nebula)
+    psfs = [Psf.of(pieces[0], library) for pieces in files]
+    # To a pulsar, other sources are steady light like any other.
+    neighbours = None if analysis.nebula else Neighbours.find(files, positions.pixels, psfs[0])
+    rings = [Rings.of(*own, neighbours) for own in zip(files, positions.pixels, psfs, strict=True)]
+    return [pieces[0].path for pieces in files], rings, positions.sky
+
+
+def _in_rings(exposure: Exposure, rings: Rings) -> Exposure:
+    """A background region is only more of the sky to fit, so its events count like the others."""
+    ring = rings.ring_of(exposure.events)
+    kept = exposure.with_columns(ring=ring).keep(ring >= 0, "far from the source, or near another")
+    return replace(
+        kept.with_columns(factor=np.ones(len(kept), np.float32)), sky=replace(rings.view, area_ratio=None)
+    )
+
+
+def _not_found(paths: Sequence[Path], analysis: Analysis) -> str:
+    where = "at --position" if analysis.position else "at the image's peak"
+    if analysis.nebula:
+        cause, mend = "no pulse stands out", "check the phases and --position"
+    else:
+        cause, mend = (
+            "no point source stands out",
+            "check --position, and that any region is wide enough to hold background",
+        )
+    return f"{', '.join(map(str, paths))}: {cause} {where}; {mend}"
+
+
+def _by_ring(pieces: Sequence[Piece], rings: Sequence[Rings], band: Band) -> np.ndarray:
+    """The sums of 1, the chance and its square, by file and ring."""
+    sums = np.zeros((3, len(rings), len(rings[0].area)))
+    for piece in pieces:
+        events = piece.exposure.events
+        chosen = within(events["energy"], *band)
+        ring, chance = events["ring"][chosen], events["chance"][chosen]
+        sums[:, piece.file] += [
+            np.bincount(ring, terms, sums.shape[2]) for terms in (None, chance, chance**2)
+        ]
+    return sums
+
+
+def _patches(counts: np.ndarray) -> np.ndarray:
+    """The first patch of each ring.
+
+    A patch goes all round the pulsar, and so do the weights. The nebula's mean polarization in it is then the
+    same at every phase, however it varies from side to side.
+    """
+    groups = np.minimum(
+        (np.cumsum(counts) - counts / 2) // _FEWEST_IN_RINGS, counts.sum() // _FEWEST_IN_RINGS - 1
+    )
+    return ((len(_PATCH_ENERGIES) + 1) * np.unique(groups, return_inverse=True)[1]).astype(np.int8)
+
+
+def _background_is_polarized(pieces: Sequence[Piece], band: Band) -> bool:
+    """By a linear fit of the source's and the background's Q and U together."""
+    sums, slopes, variance = np.zeros(2, complex), np.zeros((2, 2)), np.zeros((2, 2))
+    for piece in pieces:
+        (weight, modulation), events = piece.modulation(band), piece.exposure.events
+        shares = np.stack([events["chance"], 1 - events["chance"]])
+        weighted = shares * weight.astype(float)
+        sums += weighted @ events["stokes"].real + 1j * (weighted @ events["stokes"].imag)
+        slopes += weighted * modulation @ shares.T
+        variance += 2 * weighted @ weighted.T
+    row = np.linalg.pinv(slopes)[1]
+    return bool(abs(row @ sums) ** 2 > _POLARIZED_BACKGROUND * (row @ variance @ row))
+
+
+def _width(source: np.ndarray, rings: Sequence[Rings]) -> float:
+    """The median radius of the source's events, over that which the PSF gives in the same area."""
+    shapes = np.array([own.brightness * own.area for own in rings])
+    expected = source.sum(axis=1) / shapes.sum(axis=1) @ shapes
+    ours, theirs = (
+        np.interp(counts.sum() / 2, np.cumsum([0, *counts]), rings[0].edges)
+        for counts in (source.sum(axis=0), expected)
+    )
+    return float(ours / theirs)
+
+
+def _profile(counts: np.ndarray, source: np.ndarray, rings: Sequence[Rings]) -> Profile:
+    area = np.mean([own.area for own in rings], axis=0)
+    seen = area > 0
+    observed, own = (values.sum(axis=0)[seen] / area[seen] for values in (counts, source))
+    return Profile(rings[0].middles[seen], observed, own, observed - own)
+
+
+def _warnings(
+    found: PointSource, rings: Sequence[Rings], source: np.ndarray, squares: np.ndarray, polarized: bool
+) -> Iterator[str]:
+    if found.width > _WIDEST_POINT:
+        yield (
+            f"The image is {found.width:.1f} times as wide as a point source's, and all of it counts as the "
+            "source. Check the position; for a pulsar in a nebula, give --nebula."
+        )
+    if polarized:
+        yield "The light round the source is polarized, as in a solar flare. Its q and u are fitted too."
+    neighbours = rings[0].neighbours
+    if (
+        neighbours
+        and (masked := np.abs(neighbours.offsets)[np.abs(neighbours.offsets) < rings[0].edges[-1]]).size
+    ):
+        shift = np.sum(source * [own.from_neighbours for own in rings]) / squares.sum()
+        yield (
+            f"The sky round {len(masked)} other source{'s' * (len(masked) > 1)}, from {masked.min():.0f}″ "
+            f"away, is left out. What is left of that light can move q and u by {shift:.1%} of its own."
+        )
