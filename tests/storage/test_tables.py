@@ -47,6 +47,29 @@ def saved(tmp_path, text):
         "mass,hits\n90.5,1;2\n1234.125,3;4\n-88.25,5;6\n",
         "mass,2011\n90.5,1\n1234.125,2\n-88.25,3\n",
         "# id mass\n 1  9.05e+01\n 2  1.234125e+03\n 3 -8.825e+01\n",
+        'id,mass\n1,90.5\n#2,500\n3,1234.125\n  # a remark, or two, "unclosed\n4,-88.25\n# end\n',
+        "id,mass\n1,90.5\n%2,500\n//2,500\n!2,500\n3,1234.125\n4,-88.25\n",
+        "id,mass\n1,90.5\n//2,500\n3,1234.125\n4,-88.25\n",
+        'name,mass\nCrab,90.5\n#Vela,500\nM87,1234.125\n"#3",-88.25\n',
+        "id,mass\n#1,90.5\n#2,1234.125\n# 5,500\n#3,-88.25\n",
+        "id,mass\n1,90.5\n#N/A,1234.125\n#DIV/0!,-88.25\n",
+        "#,mass\n1,90.5\n2,1234.125\n3,-88.25\n",
+        "#mass,id\n90.5,1\n1234.125,2\n-88.25,3\n",
+        "% mass,id\n90.5,1\n1234.125,2\n-88.25,3\n",
+        "#\tid\tmass\n1\t90.5\n2\t1234.125\n3\t-88.25\n",
+        "# id, mass\n# remark\n1, 90.5\n2, 1234.125\n3, -88.25\n",
+        "# a remark\n" * 400 + "id;mass\n1;90,5\n2;1234,125\n3;-88,25\n",
+        "# id mass\n# by hand\n# one more remark\n# 0 500\n1 90.5\n2 1234.125\n3 -88.25\n# 4 500\n",
+        "# id mass\n# - GeV\n1 90.5  \r\n  2 1234.125 # good\r\n3 -88.25\r\n",
+        "id \tmass  w\n1 \t90.5  1\n2 \t1234.125  1\n3\t-88.25 1\n",
+        "id mass\n1 9.05D+01\n2 1.234125d3\n3 -0.8825D+02\n",
+        'name mass\n"Z one" 90.5\ntwo 1234.125\nthree -88.25\n',
+        "id mass\n1 90,5\n2 1234,125\n3 -88,25\n",
+        "id,mass\n,GeV/c^2\n1,90.5\n2,1234.125\n3,-88.25\n",
+        "t,mass\n[s],[GeV]\n1,90.5\n2,1234.125\n3,-88.25\n",
+        "| id | mass |\n|---|---:|\n| 1 | 90.5 |\n| 2 | 1234.125 |\n| 3 | -88.25 |\n",
+        'name,mass,note\na,90.5,"ok; 1"\nb,1234.125,"ok; 2"\nc,-88.25,"ok; 3"\n',
+        'note,mass\n"one\n#two",90.5\na,1234.125\nb,-88.25\n',
         'note,mass\n"two\nlines",90.5\na;b,1234.125\n5" disc,-88.25\n',
     ],
 )
@@ -92,7 +115,13 @@ def test_the_rest_of_the_file_decides_what_a_cell_means(tmp_path, text, expected
         ("x;y\n987;1\n1.234;1\n", "ambiguous"),
         ('x,y\n"1,234",1\n"2,500",1\n', "ambiguous"),
         ('x,y\n1.5,1\n"2,345",1\n', "ambiguous"),
-        ("x,y\nGeV,cm\n1,2\n", "units"),
+        ("x,y\nfurlongs,stone\n1,2\n", "line 1 has that name.*units"),
+        ("y,x\nred,1\n#00ff00,2\nblue,3\n", "line 3.*may be a label"),
+        ("x,y\n1,2\n#N/A,3\n", "row 2.*missing"),
+        ("x,y\n1,2\n# 5,6\nbad,3\n", r"row 2 \(line 4\)"),
+        ("x,y\n# 1,2\n", "no rows"),
+        ("x y z\n1 2 3\n1  3\n4 5 6\n", "line 3: 2 cells"),
+        ("# x y\n1 2 3\n", "add a header"),
         ("y,x\na,1\nb,2\nTotal,3\n", "totals"),
         ('x,y\n1,"a\n2,b\n3,c\n', "quote"),
         ("X,X\n1,2\n", "ambiguous"),
@@ -103,6 +132,22 @@ def test_the_rest_of_the_file_decides_what_a_cell_means(tmp_path, text, expected
 def test_faults_are_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_table(saved(tmp_path, text)).numbers("x")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "observation,file\nCrab,a.fits\n01001099,b.fits\n01001100,c.fits\n",
+        "observation,file\nCrab,crab\nVela,vela\n01001099,third\n",
+        "observation,file,notes\nCrab,crab,bright\nVela,vela,2023\n",
+        'observation,file,notes\nCrab,crab,"flare; check later"\n',
+        "observation,file,notes\nCrab,crab,flare; check later\n",
+        "My sources\nobservation;file\nCrab;crab\n",
+        "observation file\nCrab a.fits\n",
+    ],
+)
+def test_a_table_of_text_keeps_its_first_row(tmp_path, text):
+    assert read_table(saved(tmp_path, text)).labels("observation")[0] == "Crab"
 
 
 def test_checks_name_the_row(tmp_path):
@@ -172,13 +217,25 @@ def test_gaps_where_they_are_allowed(tmp_path):
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_a_table_read_in_pieces_keeps_every_row(tmp_path, monkeypatch, end):
-    monkeypatch.setattr("densemble.storage.delimited._PIECE_BYTES", 37)
-    lines = ["a,b", *(f"{row},{row / 4}" for row in range(500)), "", ""]
-    (tmp_path / "a.csv").write_bytes(end.join(lines).encode())
-    np.testing.assert_array_equal(
-        read_table(tmp_path / "a.csv").matrix(["a", "b"]), np.outer(range(500), [1, 0.25])
-    )
+@pytest.mark.parametrize("form", ["{},{}", '"{}";{}', "{:>6} \t {} "])
+@pytest.mark.parametrize("remark", ["", "# the end"])
+def test_arrow_keeps_every_row_of_a_table_in_many_blocks(tmp_path, monkeypatch, end, form, remark):
+    monkeypatch.setattr("densemble.storage.delimited._BLOCK_BYTES", 97)
+    monkeypatch.delattr("densemble.storage.delimited.Delimited._read_row_by_row")
+    lines = [form.format("a", "b"), *(form.format(row, row / 4) for row in range(500)), remark, ""]
+    table = read_table(saved(tmp_path, end.join(lines)))
+    np.testing.assert_array_equal(table.matrix(["a", "b"]), np.outer(range(500), [1, 0.25]))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [('7,"a', "stray quote|never closed"), ("7", "line 402: 1 cells"), ("7.5.1,a", r"row 401 \(line 402\)")],
+)
+def test_a_fault_far_below_the_header_is_named(tmp_path, monkeypatch, row, message):
+    monkeypatch.setattr("densemble.storage.delimited._BLOCK_BYTES", 97)
+    text = "x,y\n" + "1.5,a\n" * 400 + f"{row}\n" + "2.5,b\n" * 100
+    with pytest.raises(InputError, match=message):
+        read_table(saved(tmp_path, text)).numbers("x")
 
 
 @pytest.mark.parametrize("last", ["1,Müller", "Müller"])

@@ -38,3 +38,26 @@ def test_a_merged_key_may_be_overridden():
 def test_faults_are_named(text, message):
     with pytest.raises(InputError, match=message):
         parse_yaml(text, "settings.yaml")
+
+
+def nested(form, levels=12):
+    lines = (f"k{n}: &a{n} {form.replace('*', f'*a{n - 1}')}" for n in range(1, levels))
+    return "\n".join(["k0: &a0 {x: 1}", *lines])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: &a [1, *a]", "line 1: this alias lies inside"),
+        ("a: &a\n  b:\n    <<: *a", "line 3: this alias lies inside"),
+        (nested("[*, *, *, *, *, *]"), "over 100,000 values"),
+        (nested("{a: *, b: *, c: *, d: *, e: *}"), "over 100,000 values"),
+        (nested("{<<: [*, *, *, *, *, *]}"), "over 100,000 values"),
+        (nested("[*]", 100), "50 levels"),
+        ("a: " + "[" * 600 + "]" * 600, "50 levels"),
+    ],
+    ids=range(7),
+)
+def test_aliases_and_nesting_without_end_are_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_yaml(text, "settings.yaml")

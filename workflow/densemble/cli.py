@@ -1,9 +1,13 @@
 """The `densemble` command. A command's module is imported only when it runs, so start-up stays short."""
 
 import atexit
+import codecs
 import gc
 import importlib
+import io
 import sys
+import unicodedata
+from typing import Any
 
 import click
 
@@ -23,9 +27,40 @@ COMMANDS = {
     "harmonics": "Measure azimuthal moments.",
     "unfold": "Unfold yields and moments.",
 }
+_SPELLINGS = {
+    "±": "+/-",
+    "−": "-",
+    "–": "-",
+    "×": "x",
+    "≤": "<=",
+    "≥": ">=",
+    "≈": "~",
+    "→": "->",
+    "°": " deg",
+}
+_SPELLINGS |= {"⟨": "<", "⟩": ">", "²": "^2", "⁻": "^-", "√": "sqrt", "λ": "lambda", "Σ": "sum"}
+
+
+def _spell_out(error: UnicodeError) -> tuple[str | bytes, int]:
+    """What is printed for a character that the terminal's encoding lacks: +/- for ±, and phi for φ."""
+    assert isinstance(error, UnicodeEncodeError)
+    character, after = error.object[error.start], error.start + 1
+    if "\udc80" <= character <= "\udcff":
+        # A byte of a file's name that the locale could not decode goes back as it came.
+        return character.encode(errors="surrogateescape"), after
+    greek = unicodedata.name(character, "").partition("GREEK SMALL LETTER ")[2].lower()
+    plain = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    return _SPELLINGS.get(character) or greek or plain or ascii(character)[1:-1], after
 
 
 class _LazyGroup(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        codecs.register_error("densemble", _spell_out)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="densemble")
+        return super().main(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -46,6 +81,8 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except DensembleError as error:
             message, code = str(error), error.exit_code
+        except MemoryError as error:
+            message, code = f"out of memory; ask for less, or give the job more. {error}".strip(), 1
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -18,7 +18,7 @@ class _OutputFile(click.Path):
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT_FILE = _OutputFile(dir_okay=False, path_type=Path)
 
 

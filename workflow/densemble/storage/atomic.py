@@ -55,7 +55,8 @@ def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None] = ()) ->
     """An output may replace an empty file, or one that densemble wrote and that is not an input."""
     if not output or not output.exists():
         return
-    if any(path and output.samefile(path) for path in inputs):
+    files = [Path("/dev/stdin") if path == Path("-") else path for path in inputs if path]
+    if any(file.exists() and output.samefile(file) for file in files):
         raise InputError(f"{output}: the output would replace an input; choose another name")
     if output.is_file() and output.stat().st_size and not is_ours(output):
         raise InputError(

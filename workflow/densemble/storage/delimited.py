@@ -1,72 +1,65 @@
-"""CSV and its relatives as people save them: find the separator and the header, and keep every data row."""
+"""The cells of a text table. Arrow splits them; a faulty file is gone through again to name the line."""
 
-import codecs
-import csv
-import io
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import reduce
-from itertools import islice, pairwise
-from pathlib import Path
+from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from densemble.errors import InputError
-from densemble.parallel import ordered_map
-from densemble.storage.numerals import MISSING, evident_marks, parse_numbers, possible_marks
+from densemble.storage.layout import (
+    COMMENT,
+    COMMENT_MARK,
+    Row,
+    find_header,
+    find_separator,
+    sample_rows,
+    split_rows,
+)
+from densemble.storage.numerals import evident_marks, parse_numbers, possible_marks
 
-_SAMPLE_ROWS = 300
-_PIECE_BYTES = 1 << 22
-# The csv module leaves the quotes of a cell that starts with a space.
-_QUOTED = re.compile(r'^"(.*)"$')
+_BLOCK_BYTES = 1 << 20
+_LINE_END = re.compile(rb"\r\n?|\n")
+_SPACED_COMMENT = re.compile(rf"[ \t]*{COMMENT_MARK}\s")
+# Among other labels, these may be labels too: #3, #00ff00, %loss.
+_LABEL = re.compile(r"#[a-f]*\d[\da-f]*|#[a-f]{6}|(%|!|//)\S.*", re.I)
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|somme|suma|gesamt|mean|average)\W*", re.I)
 
 
-@dataclass(frozen=True)
-class _Row:
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(cell.lower() not in MISSING for cell in self.cells)
-
-    @property
-    def numeric(self) -> bool:
-        return any(map(possible_marks, self.cells))
-
-    @property
-    def width(self) -> int:
-        """Without empty cells at the end."""
-        return max((index + 1 for index, cell in enumerate(self.cells) if cell), default=0)
-
-
 class Delimited:
-    """The cells of a text table, as text."""
+    """`content` must be Arrow's own memory: its threads can abort an exiting Python by freeing Python's."""
 
-    def __init__(self, path: Path, content: bytes) -> None:
-        self._path = path
-        self._content = content
+    def __init__(self, content: pa.Buffer, separator: str | None = None) -> None:
         try:
-            content.decode()
-        except UnicodeDecodeError:
-            raise InputError(f"{path}: not UTF-8 text; save the table as 'CSV UTF-8' or Parquet") from None
-        self._separator = self._choose_separator()
-        sample = list(islice(self._rows(self._separator), _SAMPLE_ROWS))
-        self._header = self._choose_header(sample)
-        self._above = [row for row in sample if row.line < self._header.line]
-        below = [row for row in sample if row.line > self._header.line]
-        if not below:
-            raise InputError(f"{path}: there are no rows of data below the header")
+            ends = pa.py_buffer(np.array([0, len(content)], np.int64))
+            pa.LargeStringArray.from_buffers(1, ends, content).validate(full=True)
+        except pa.ArrowInvalid:
+            raise InputError("not UTF-8 text; save the table as 'CSV UTF-8' or Parquet") from None
+        self._content, self._separator = content, separator or find_separator(content)
+        sample = sample_rows(content, self._separator)
+        self._header, self._start = find_header(sample, self._separator)
+        self._above = [row for row in sample if row.line <= self._start and row.line != self._header.line]
         self.names = self._header.cells[: self._header.width]
-        self.names[0] = self.names[0].removeprefix("# ")
+        # If every row begins with a mark, as #1 and #2 do, those are labels.
+        is_labelled = all(row.is_comment for row in sample if row.line > self._start)
+        self._comment = _SPACED_COMMENT if is_labelled else COMMENT
+        below = list(islice(self._data_rows(), 300))
+        if not below:
+            raise InputError("there are no rows of data below the header")
         self._marks = evident_marks(cell for row in below for cell in row.cells)
-        self._columns = self._read_body(len(below[0].cells))
+        self._starts_with_numbers = all(possible_marks(row.cells[0]) or not row.cells[0] for row in below)
+        self._columns = self._read_by_arrow(len(below[0].cells)) or self._read_row_by_row()
         self.rows = len(self._columns[0])
+        if (
+            is_labelled
+            and not pc.all(pc.match_substring_regex(self._columns[0], rf"^\s*{COMMENT_MARK}")).as_py()
+        ):
+            raise InputError("thousands of rows are commented out before the first that is not; delete them")
         self._refuse_summary_row()
 
     def column(self, index: int) -> pa.Array:
@@ -81,119 +74,92 @@ class Delimited:
     def hint(self, name: str) -> str:
         """Why a column that the user sees in the file is not among `names`."""
         for row in self._above:
-            if name.casefold() in map(str.casefold, row.cells):
+            if name.casefold() in (cell.lstrip("# ").casefold() for cell in row.cells):
                 return (
-                    f"; line {row.line} has that name, but line {self._header.line} holds no numbers and so "
-                    "reads as the header: if it is a row of units or notes, delete it"
+                    f"; line {row.line} has that name, but line {self._header.line} reads as the header: "
+                    "if that holds units or notes, delete it"
                 )
         return ""
 
-    def _rows(self, separator: str) -> Iterator[_Row]:
-        """The rows that are not blank. A lone "" is how programs write a single column's missing value."""
-        lines = io.TextIOWrapper(io.BytesIO(self._content), "utf-8-sig")
-        reader = csv.reader(lines, delimiter=separator)
-        try:
-            for cells in reader:
-                row = _Row(reader.line_num, [_QUOTED.sub(r"\1", cell.strip()) for cell in cells])
-                if row.width or cells == [""]:
-                    yield row
-        except csv.Error:
-            raise InputError(f"{self._path}, line {reader.line_num}: a quote is never closed") from None
+    def _body_rows(self) -> Iterator[Row]:
+        rows = split_rows(self._content, self._separator, self._comment)
+        return (row for row in rows if row.line > self._start)
 
-    def _data_rows(self) -> Iterator[_Row]:
-        return (row for row in self._rows(self._separator) if row.line > self._header.line)
+    def _data_rows(self) -> Iterator[Row]:
+        return (row for row in self._body_rows() if not row.is_comment)
 
-    def _choose_separator(self) -> str:
-        for separator in "\t;|,":
-            rows = list(islice(self._rows(separator), _SAMPLE_ROWS))
-            if not rows:
-                raise InputError(f"{self._path}: the file is empty")
-            if any(len(row.cells) > 1 for row in rows) and _is_split(rows, separator):
-                return separator
-        words = [row.cells[0].removeprefix("#").split() for row in rows]
-        if len(words[-1]) > 1 and all(map(possible_marks, words[-1])) and " " in "".join(rows[0].cells):
-            bare = re.sub(rb"(?m)^[ #]+| +(?=\r?$)", b"", self._content.removeprefix(codecs.BOM_UTF8))
-            self._content = re.sub(rb" +", b"\t", bare)
-        return "\t"
+    def _read_by_arrow(self, width: int) -> list[pa.ChunkedArray] | None:
+        """None for rows that are uneven, oddly quoted, or perhaps commented out."""
+        columns = self._split(max(width, len(self.names)))
+        if not columns or any(_is_oddly_quoted(chunk) for column in columns for chunk in column.chunks):
+            return None
+        # Empty cells, spaces and the marks # % ! all sort before "&".
+        if pc.min(columns[0]).as_py() < "&" or pc.any(pc.starts_with(columns[0], "//")).as_py():
+            marked = pc.match_substring_regex(columns[0], rf"^\s*{COMMENT_MARK}")
+            blank = reduce(pc.and_, map(_empty, columns))
+            cells = columns[0].filter(marked).to_pylist()
+            if cells and not (self._starts_with_numbers and all(map(self._comment.match, cells))):
+                return None
+            if len(columns) == 1 and pc.any(blank).as_py():
+                return None
+            if pc.any(skipped := pc.or_(marked, blank)).as_py():
+                columns = [column.filter(pc.invert(skipped)) for column in columns]
+        beyond = columns[len(self._header.cells) :]
+        return columns if all(pc.all(_empty(column)).as_py() for column in beyond) else None
 
-    def _choose_header(self, rows: list[_Row]) -> _Row:
-        """The fullest row of text above the first full row with a number; of equals, the lowest."""
-        data = [row for row in rows if row.numeric]
-        if not data:
-            return max(rows, key=lambda row: row.filled)
-        filled = Counter(row.filled for row in reversed(data)).most_common(1)[0][0]
-        first = next(row for row in data if row.filled >= filled)
-        above = [row for row in rows if row.line < first.line and not row.numeric]
-        header = max(reversed(above), key=lambda row: row.filled, default=None)
-        # "Run,7" may be a detail of the export, above the real header, or a header that has a number in it.
-        if _labels(first, data[-1]):
-            later = (row for row in rows[:-1] if row.line > first.line and not row.numeric)
-            real = next((row for row in later if row.filled >= filled), None)
-            repeated = real and header and header.cells == real.cells
-            if real and not repeated and all(_labels(row, data[-1]) for row in data if row.line < real.line):
-                return real
-            if not header or header.filled < filled - 1:
-                return first
-        if not header:
-            raise InputError(f"{self._path}: line {first.line} holds numbers; add a header of column names")
-        return header
+    def _split(self, width: int) -> list[pa.ChunkedArray] | None:
+        *_, end = islice(_LINE_END.finditer(self._content), self._start)
+        body = self._content[end.end() :]
+        body = _single_spaced(body) if self._separator == " " else body
+        names = [str(index) for index in range(width)]
+        # Told that cells hold no line ends, Arrow is faster, but silently drops rows after a stray quote.
+        quoted = any(b'"' in bytes(body[at : at + _BLOCK_BYTES]) for at in range(0, len(body), _BLOCK_BYTES))
 
-    def _read_body(self, width: int) -> list[pa.ChunkedArray]:
-        start = 0
-        for end in islice(re.finditer(rb"\r\n?|\n", self._content), self._header.line):
-            start = end.end()
-        names = [str(index) for index in range(max(width, len(self.names)))]
-        quoted = self._content.find(b'"', start) >= 0
-        # Without quotes every line end is a row's end, so threads can share the text.
-        guesses = () if quoted else range(start + _PIECE_BYTES, len(self._content), _PIECE_BYTES)
-        cuts = sorted(
-            {start, len(self._content), *(self._content.find(b"\n", at) + 1 or start for at in guesses)}
-        )
-        try:
-            pieces = ordered_map(lambda span: self._read_piece(span, names, quoted), pairwise(cuts))
-            columns = pa.concat_tables(pieces).columns
-        except pa.ArrowInvalid:
-            return self._read_row_by_row()
-        if pc.any(_empty(columns[0])).as_py():
-            if len(columns) == 1:
-                return self._read_row_by_row()
-            kept = pc.invert(reduce(pc.and_, map(_empty, columns)))
-            columns = [column.filter(kept) for column in columns]
-        if not all(pc.all(_empty(column)).as_py() for column in columns[len(self._header.cells) :]):
-            return self._read_row_by_row()
-        # A quote that is stray or never closed would swallow the rows after it.
-        if quoted and any(
-            pc.any(pc.match_substring_regex(column, r'^\s+"|[\r\n]')).as_py() for column in columns
-        ):
-            return self._read_row_by_row()
-        return columns
+        def skip_if_no_data(row: pyarrow.csv.InvalidRow) -> str:
+            is_comment = self._comment.match(row.text) and not re.search(r"[\r\n]", row.text)
+            return "skip" if is_comment or not row.text.strip(f" \t{self._separator}") else "error"
 
-    def _read_piece(self, span: tuple[int, int], names: list[str], quoted: bool) -> pa.Table:
-        blank = f" \t{self._separator}"
-        return pyarrow.csv.read_csv(
-            pa.py_buffer(self._content)[slice(*span)],
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
-            pyarrow.csv.ParseOptions(
-                delimiter=self._separator,
-                newlines_in_values=quoted,
-                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
+        # A Python handler is not safe on Arrow's threads, so only a file that needs it gets it.
+        for handler in (None, skip_if_no_data):
+            with suppress(pa.ArrowInvalid):
+                return pyarrow.csv.read_csv(
+                    body,
+                    pyarrow.csv.ReadOptions(
+                        column_names=names, use_threads=not handler, block_size=_BLOCK_BYTES
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self._separator, newlines_in_values=quoted, invalid_row_handler=handler
+                    ),
+                    pyarrow.csv.ConvertOptions(
+                        column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                    ),
+                ).columns
+        return None
 
     def _read_row_by_row(self) -> list[pa.ChunkedArray]:
-        """Slower, for files with blank or uneven rows; it knows each row's line."""
         width, rows = len(self.names), []
-        for row in self._data_rows():
-            if len(row.cells) < width or any(row.cells[len(self._header.cells) :]):
+        for row in self._body_rows():
+            if row.is_comment:
+                if (
+                    len(row.cells) == width
+                    and not self._starts_with_numbers
+                    and _LABEL.fullmatch(row.cells[0])
+                ):
+                    raise InputError(
+                        f"line {row.line}: {row.cells[0]!r} may be a label, or comment the row out; "
+                        "put the label in double quotes, or begin the comment with '# '"
+                    )
+                continue
+            beyond = "".join(row.cells[len(self._header.cells) :])
+            if len(row.cells) < width or (beyond and not beyond.startswith("#")):
                 raise InputError(
-                    f"{self._path}, line {row.line}: {len(row.cells)} cells, but the header on line "
+                    f"line {row.line}: {len(row.cells)} cells, but the header on line "
                     f"{self._header.line} has {width}; look for a missing value, a note, or a "
                     f"{self._separator!r} that is not a separator, such as a decimal comma"
                 )
             swallowed = (line for cell in row.cells if "\n" in cell for line in cell.split("\n")[1:])
-            if any(_Row(0, line.split(self._separator)).numeric for line in swallowed):
-                raise InputError(f"{self._path}: a stray quote joins several rows, up to line {row.line}")
+            if any(Row(0, line.split(self._separator)).is_data for line in swallowed):
+                raise InputError(f"a stray quote joins several rows, up to line {row.line}")
             rows.append(row.cells[:width])
         return [pa.chunked_array([cells], pa.string()) for cells in zip(*rows, strict=True)]
 
@@ -203,26 +169,29 @@ class Delimited:
                 cell = column[row].as_py()
                 if _SUMMARY.fullmatch(cell.strip()) and cell not in column[:row][-1000:].to_pylist():
                     raise InputError(
-                        f"{self._path}, {self.place(row)}: {cell!r} marks a row of totals, which would count "
-                        "as data; delete the row, or rename it if it is data"
+                        f"{self.place(row)}: {cell!r} marks a row of totals, which would count as data; "
+                        "delete the row, or rename it if it is data"
                     )
 
 
-def _is_split(rows: list[_Row], separator: str) -> bool:
-    """Whether `separator` parts the data into columns, and is not just in a title or in decimal commas."""
-    data = [row for row in rows if row.numeric or possible_marks(row.cells[-1].rpartition(",")[2])] or rows
-    split = [row for row in data if len(row.cells) > 1]
-    above = [row for row in rows if row.line < data[0].line]
-    header_is_split = not above or len(above[-1].cells) > 1
-    if separator != ",":
-        return header_is_split and 2 * len(split) >= len(data)
-    return header_is_split or not all(possible_marks(",".join(row.cells)) for row in split if row.numeric)
+def _single_spaced(text: pa.Buffer) -> pa.Buffer:
+    """With one space between cells and none at a line's ends, since Arrow takes each as a separator."""
+    codes, result = np.frombuffer(text, np.uint8), pa.BufferOutputStream()
+    start = 0
+    while start < len(codes):
+        end = _LINE_END.search(text, start + _BLOCK_BYTES)
+        stop = end.end() if end else len(codes)
+        block, start = np.append(codes[start:stop], np.uint8(ord("\n"))), stop
+        block[block == ord("\t")] = ord(" ")
+        kept = block[:-1][(block[:-1] != ord(" ")) | (block[1:] > ord(" "))].tobytes()
+        result.write(kept.removeprefix(b" ").replace(b"\n ", b"\n").replace(b"\r ", b"\r"))
+    return result.getvalue()
 
 
-def _labels(row: _Row, data: _Row) -> bool:
-    """Whether `row` has text where `data` has a number."""
-    pairs = zip(row.cells, data.cells, strict=False)
-    return any(a.lower() not in MISSING and not possible_marks(a) and possible_marks(b) for a, b in pairs)
+def _is_oddly_quoted(cells: pa.Array) -> bool:
+    """A stray quote takes the following rows into its cell, and Arrow keeps one that follows a space."""
+    text = bytes(cells.buffers()[2] or b"")
+    return b"\n" in text or b"\r" in text or (b'"' in text and b' "' in text)
 
 
 def _empty(column: pa.ChunkedArray) -> pa.ChunkedArray:

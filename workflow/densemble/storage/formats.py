@@ -24,7 +24,7 @@ class Format:
         """A JSON file that holds a stamp of this kind."""
         try:
             stamp = dict(json.loads(path.read_bytes()))
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise InputError(
                 f"{path}: truncated, damaged or not valid JSON ({error}); copy or make it again"
             ) from None

@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from densemble.errors import InputError
+from densemble.storage.layout import COMMENT
+from densemble.storage.naming import naming
 from densemble.storage.numerals import NumeralError, parse_numbers, possible_marks
-from densemble.storage.tables import open_root
+from densemble.storage.streams import read_bytes
+from densemble.storage.table_formats import open_root
 
 _IN_ROOT_FILE = re.compile(r"(.*\.root):(.+)", re.IGNORECASE)
 
@@ -23,7 +26,7 @@ def file_of(path: Path) -> Path:
 def read_matrix(path: Path, errors: bool = False) -> np.ndarray:
     """A ROOT histogram comes with its underflow and overflow, and x along the rows; or its `errors` do."""
     if named := _IN_ROOT_FILE.fullmatch(str(path)):
-        with open_root(file_of(path)) as file:
+        with naming(path), open_root(file_of(path)) as file:
             known = file.keys(filter_classname=["TH1*", "TH2*"], cycle=False)
             if named[2] not in known:
                 raise InputError(f"{path}: name one of its histograms ({', '.join(known) or 'it has none'})")
@@ -45,7 +48,7 @@ def read_matrix(path: Path, errors: bool = False) -> np.ndarray:
 def _from_text(path: Path) -> np.ndarray:
     """Comments, and lines of text above the numbers, are skipped."""
     lines = [
-        line.strip() for line in path.read_text("utf-8-sig").splitlines() if not re.match(r"#(\s|$)", line)
+        line.strip() for line in read_bytes(path).decode("utf-8-sig").splitlines() if not COMMENT.match(line)
     ]
     lines = [line for line in lines if line.strip(",; \t")]
     separator = next((each for each in ";\t," if lines and each in lines[-1]), " ")

@@ -12,9 +12,11 @@ _OTHER = {".": ",", ",": "."}
 _SPACES = " \u00a0\u202f'’"
 _FORMS = {
     mark: rf"^[-+−]?((\d+|[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
-    r"([eE][-+−]?\d+)?$"
+    r"([eEdD][-+−]?\d+)?$"
     for mark, other in _OTHER.items()
 }
+_PATTERNS = {mark: re.compile(form, re.ASCII) for mark, form in _FORMS.items()}
+MISSING_CAUSE = "the value is missing; fill it in or delete the row"
 _TRUTH = {"true|yes": "1", "false|no": "0"}
 
 
@@ -27,7 +29,7 @@ class NumeralError(Exception):
 
 def possible_marks(cell: str) -> set[str]:
     """The decimal marks under which `cell` is a number: none for text, both for 12 or 1,234."""
-    return {mark for mark, form in _FORMS.items() if re.match(form, cell, re.ASCII)}
+    return {mark for mark, pattern in _PATTERNS.items() if pattern.match(cell)}
 
 
 def evident_marks(cells: Iterable[str]) -> set[str]:
@@ -36,18 +38,26 @@ def evident_marks(cells: Iterable[str]) -> set[str]:
 
 def without_gaps(cells: pa.Array) -> pa.Array:
     """The cells with null for each spelling of a missing value."""
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), pa.scalar(None, cells.type), cells)
+    is_gap = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), pa.array(MISSING))
+    return pc.if_else(is_gap, pa.scalar(None, cells.type), cells)
 
 
 def parse_numbers(cells: pa.Array, separator: str = ",", file_marks: Iterable[str] = ()) -> pa.Array:
-    """Trimmed text as float64. The file's `separator` and `evident_marks` decide cases such as 1,234."""
+    """Text as float64. The file's `separator` and `evident_marks` decide cases such as 1,234."""
     file_marks = set(file_marks)
-    evident = evident_marks(filter(None, cells[:100].to_pylist()))
+    first = [cell for cell in cells[:100].to_pylist() if cell]
+    evident = evident_marks(map(str.strip, first))
+    if any(cell != cell.strip() for cell in first):
+        cells = pc.utf8_trim_whitespace(cells)
     with suppress(pa.ArrowInvalid):
-        if evident == {","} and not pc.any(pc.match_substring(cells, ".")).as_py():
-            return pc.replace_substring(cells, ",", ".").cast(pa.float64())
+        if evident == {","} and b"." not in (text := bytes(cells.buffers()[2])):
+            buffers = [*cells.buffers()[:2], pa.py_buffer(text.replace(b",", b"."))]
+            return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset).cast(
+                pa.float64()
+            )
         if evident or (separator != ";" and "," not in file_marks):
             return cells.cast(pa.float64())
+    cells = pc.utf8_trim_whitespace(cells)
     if _first(cells, f"(?i)^({'|'.join(_TRUTH)})$", matching=False) is None:
         for words, digit in _TRUTH.items():
             cells = pc.replace_substring_regex(cells, f"(?i){words}", digit)
@@ -55,6 +65,8 @@ def parse_numbers(cells: pa.Array, separator: str = ",", file_marks: Iterable[st
     if _first(cells, f"[{_OTHER[mark]}{_SPACES}−]") is not None:
         cells = pc.replace_substring_regex(cells, f"[{_OTHER[mark]}{_SPACES}]", "")
         cells = pc.replace_substring(cells, "−", "-")
+    # Fortran writes its exponents with a D.
+    cells = pc.replace_substring(pc.ascii_lower(cells), "d", "e")
     return pc.replace_substring(cells, mark, ".").cast(pa.float64())
 
 
@@ -65,7 +77,7 @@ def _decimal_mark(cells: pa.Array, separator: str, file_marks: set[str]) -> str:
         row = max(index for index in misfits.values() if index is not None)
         cell = cells[row].as_py()
         if cell.lower() in MISSING:
-            raise NumeralError(row, "the value is missing; fill it in or delete the row")
+            raise NumeralError(row, MISSING_CAUSE)
         if possible_marks(cell):
             raise NumeralError(row, f"{cell!r} has another decimal mark than the rows above; use one only")
         raise NumeralError(row, f"{cell!r} is not a number; correct it or delete the row")

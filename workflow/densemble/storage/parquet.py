@@ -65,13 +65,14 @@ def write_columns(
 
 
 @contextmanager
-def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetFile]:
-    """Open a file, check that it is of kind `form`, and turn damage found in reading into a message."""
+def open_parquet(path: Path | pa.Buffer, form: Format | None = None) -> Iterator[pq.ParquetFile]:
+    """Open a file or its bytes, check that it is of kind `form`, and turn damage into a message."""
+    is_file = not isinstance(path, pa.Buffer)
     try:
         # By default Arrow would hold all that a pass over the file has read, and whole row groups at a time.
         options = {"page_checksum_verification": True, "pre_buffer": False, "buffer_size": 1 << 20}
-        status = Path(path).stat()
-        footer = _footer(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+        status = Path(path).stat() if is_file else None
+        footer = _footer(path, (status.st_ino, status.st_size, status.st_ctime_ns)) if status else None
         with pq.ParquetFile(path, metadata=footer, **options) as file:
             if form:
                 form.check(stamp_of(file), path)
@@ -80,9 +81,8 @@ def open_parquet(path: Path, form: Format | None = None) -> Iterator[pq.ParquetF
         if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
             raise
         cause = " ".join(str(error).split())
-        raise InputError(
-            f"{path}: truncated, damaged or not Parquet; copy or make it again ({cause})"
-        ) from None
+        message = f"truncated, damaged or not Parquet; copy or make it again ({cause})"
+        raise InputError(f"{path}: {message}" if is_file else message) from None
 
 
 @lru_cache(maxsize=8)

@@ -1,10 +1,10 @@
-"""The one reader and writer of users' tables: Parquet, CSV, TSV and ROOT trees."""
+"""The one reader and writer of users' tables. It gives columns by name, with checks that name a bad row."""
 
 import copy
 import difflib
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,74 +19,18 @@ from densemble.storage.atomic import atomic_path
 from densemble.storage.columns import matching
 from densemble.storage.delimited import Delimited
 from densemble.storage.formats import Format
-from densemble.storage.numerals import NumeralError, parse_numbers, without_gaps
-from densemble.storage.parquet import open_parquet, stamp_of, write_columns
+from densemble.storage.naming import naming
+from densemble.storage.numerals import MISSING_CAUSE, NumeralError, without_gaps
+from densemble.storage.parquet import write_columns
+from densemble.storage.streams import read_bytes as read_bytes
+from densemble.storage.table_formats import open_source
+from densemble.storage.typed import Typed, to_arrow
 
 TABLE = Format("tables", 1)
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^(\s*([=@]|[-+].*[^\d.])|[\t\r])"
 _EVENT_KINDS = ("events", "predictions")
 _EVENT_COLUMNS = ("flag", "phi_first", "phi_moments", "weight_moments")
-_MISSING = "the value is missing; fill it in or delete the row"
-
-
-class _Typed:
-    """A source whose columns have types, and are read only when asked for."""
-
-    def parse(self, cells: pa.Array) -> pa.Array:
-        return parse_numbers(cells)
-
-    def place(self, row: int) -> str:
-        return f"row {row + 1}"
-
-    def hint(self, name: str) -> str:
-        return ""
-
-
-class _Parquet(_Typed):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with open_parquet(path) as file:
-            self.names, self.rows = file.schema_arrow.names, file.metadata.num_rows
-            self.stamp = stamp_of(file)
-            self.is_flat = not any(map(pa.types.is_nested, file.schema_arrow.types))
-
-    def column(self, index: int) -> pa.Array:
-        with open_parquet(self._path) as file:
-            return file.read([self.names[index]], use_threads=False).column(0).combine_chunks()
-
-
-class _Root(_Typed):
-    def __init__(self, path: Path, tree: str | None) -> None:
-        self._path = path
-        with open_root(self._path) as file:
-            trees = file.keys(filter_classname=["TTree", "TNtuple*", "ROOT::RNTuple"], cycle=False)
-            if tree not in trees and (tree or len(trees) != 1):
-                raise InputError(f"{path}: name one of its trees ({', '.join(trees) or 'it has none'})")
-            self._tree = tree or trees[0]
-            self.names, self.rows = file[self._tree].keys(), file[self._tree].num_entries
-
-    def column(self, index: int) -> pa.Array:
-        with open_root(self._path) as file:
-            branch = file[self._tree][self.names[index]].array()
-        import awkward
-
-        return awkward.to_arrow(branch, extensionarray=False)
-
-
-@contextmanager
-def open_root(path: Path) -> Iterator[Any]:
-    try:
-        import uproot
-    except ImportError:
-        raise InputError(f"{path}: ROOT files need uproot: pip install uproot") from None
-    with path.open("rb") as stream:
-        try:
-            yield uproot.open(stream)
-        except InputError:
-            raise
-        except (OSError, ValueError, uproot.DeserializationError):
-            raise InputError(f"{path}: truncated, damaged or not ROOT; copy it again") from None
 
 
 class _Subset:
@@ -111,23 +55,26 @@ class _Subset:
         return self._source.place(int(self._rows[row])) + entry
 
 
-_Source = Delimited | _Parquet | _Root | _Subset
+_Source = Delimited | Typed | _Subset
 
 
 class Table:
     """Columns by name, in any letter case. Each accessor returns every row or names the first bad one."""
 
     def __init__(self, path: Path, source: _Source) -> None:
+        if not source.rows:
+            raise InputError(f"{path}: the table has no rows")
         self.path, self._source = path, source
         self.names: list[str] = [_unescaped(name.strip()) for name in source.names]
-        self.stamp: dict[str, Any] = source.stamp if isinstance(source, _Parquet) else {}
+        self.stamp: dict[str, Any] = source.stamp if isinstance(source, Typed) else {}
+        self._may_hold_lists = isinstance(source, Typed) and source.may_hold_lists
         self.is_flattened = False
 
     def __len__(self) -> int:
         return self._source.rows
 
     def has(self, name: str) -> bool:
-        return bool(matching(self.names, name.strip()))
+        return bool(self._matches(name))
 
     def take(self, rows: np.ndarray) -> "Table":
         """Only these rows. Messages still name a row by its place in the file."""
@@ -137,9 +84,7 @@ class Table:
 
     def flattened(self, names: Sequence[str]) -> "Table":
         """If some of these columns hold lists, as jagged ROOT branches do, a row for each entry."""
-        if isinstance(self._source, Delimited) or (
-            isinstance(self._source, _Parquet) and self._source.is_flat
-        ):
+        if not self._may_hold_lists:
             return self
         lists = {name: column for name in names if _is_list(column := self._column(name))}
         if not lists:
@@ -183,7 +128,7 @@ class Table:
         values = np.array(np.from_dlpack(column.fill_null(np.nan) if column.null_count else column))
         if not np.isfinite(values).all():
             if not missing and np.isnan(values).any():
-                self.refuse(name, int(np.isnan(values).argmax()), _MISSING)
+                self.refuse(name, int(np.isnan(values).argmax()), MISSING_CAUSE)
             self.require(name, ~np.isinf(values), "is not finite; correct it or delete the row")
         return values
 
@@ -208,9 +153,10 @@ class Table:
 
     def labels(self, name: str, missing: bool = False) -> np.ndarray:
         """A column as text. With `missing`, gaps are empty."""
-        values = np.array(["" if cell is None else cell for cell in self._column(name).to_pylist()], str)
+        cells = self._column(name).to_pylist()
+        values = np.strings.strip(np.array(["" if cell is None else cell for cell in cells], str))
         if not missing and (values == "").any():
-            self.refuse(name, int((values == "").argmax()), _MISSING)
+            self.refuse(name, int((values == "").argmax()), MISSING_CAUSE)
         return values
 
     @property
@@ -227,14 +173,20 @@ class Table:
         if not good.all():
             row, count = int(good.argmin()), len(good) - np.count_nonzero(good)
             tally = f" ({count:,} rows are like this)" if count > 1 else ""
-            self.refuse(name, row, f"{self._column(name)[row].as_py()} {cause}{tally}")
+            self.refuse(name, row, f"{str(self._column(name)[row].as_py()).strip()} {cause}{tally}")
 
     def refuse(self, name: str, row: int, cause: str) -> NoReturn:
         """Raise an InputError about a row, counted from 0 here and from 1 in the message."""
         raise InputError(f"{self.path}, column {name!r}, {self._source.place(row)}: {cause}") from None
 
+    def _matches(self, name: str) -> list[int]:
+        """The first name of a header that is a comment may be typed with its mark or without."""
+        if matches := matching(self.names, name.strip()):
+            return matches
+        return matching([self.names[0].lstrip("#%!/ ")], name.strip().lstrip("#"))
+
     def _column(self, name: str) -> pa.Array:
-        matches = matching(self.names, name.strip())
+        matches = self._matches(name)
         if len(matches) > 1:
             found = " and ".join(f"{self.names[index]!r} (column {index + 1})" for index in matches)
             raise InputError(f"{self.path}: the name {name!r} is ambiguous between {found}; rename one")
@@ -243,9 +195,8 @@ class Table:
             raise InputError(
                 f"{self.path}: no column {name!r} among {', '.join(map(repr, near))}{self._source.hint(name)}"
             )
-        column = self._source.column(matches[0])
-        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        return pc.utf8_trim_whitespace(column) if _is_text(column) else column
+        with naming(self.path):
+            return self._source.column(matches[0])
 
 
 def _is_list(column: pa.Array) -> bool:
@@ -256,21 +207,24 @@ def _is_text(column: pa.Array) -> bool:
     return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
-def read_table(path: Path | str, tree: str | None = None) -> Table:
-    """Open a table. `tree` chooses among the trees of a ROOT file that has several."""
-    path = Path(path)
-    source: Delimited | _Parquet | _Root
-    if path.suffix.lower() in (".parquet", ".parq", ".pq"):
-        source = _Parquet(path)
-    elif path.suffix.lower() == ".root":
-        source = _Root(path, tree)
-    elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".fits", ".npy", ".npz", ".h5", ".json"):
-        raise InputError(f"{path}: tables are read from CSV, TSV, Parquet or ROOT; save it as one of those")
-    else:
-        source = Delimited(path, path.read_bytes())
-    if not source.rows:
-        raise InputError(f"{path}: the table has no rows")
-    return Table(path, source)
+def read_table(path: Any, tree: str | None = None) -> Table:
+    """Open a file in any format of docs/tables.md, `-` for standard input, or columns as `table_of` does.
+
+    `tree` chooses among the trees, extensions, datasets or sheets of a file that has several.
+    """
+    if not isinstance(path, str | os.PathLike):
+        return table_of(path, "the table")
+    with naming(Path(path)):
+        return Table(Path(path), open_source(Path(path), tree))
+
+
+def table_of(columns: Any, name: str) -> Table:
+    """A data frame, a mapping of arrays, a structured array, or an astropy or Arrow table.
+
+    Messages call it `name`.
+    """
+    with naming(Path(name)):
+        return Table(Path(name), Typed.of(columns))
 
 
 def check_table_name(path: Path) -> None:
@@ -287,7 +241,7 @@ def write_table(
 ) -> None:
     """Write Parquet, CSV or TSV according to the name's ending. Only Parquet keeps provenance and units."""
     check_table_name(path := Path(path))
-    arrays = {name: _arrow(values) for name, values in columns.items()}
+    arrays = {name: to_arrow(values) for name, values in columns.items()}
     if path.suffix.lower() == ".parquet":
         write_columns(path, arrays, TABLE, provenance or {}, units)
         return
@@ -296,21 +250,6 @@ def write_table(
     with atomic_path(path) as partial:
         options = pyarrow.csv.WriteOptions(delimiter=_SEPARATORS[path.suffix.lower()])
         pyarrow.csv.write_csv(table, partial, options)
-
-
-def _arrow(values: Any) -> pa.Array:
-    """NaN becomes a gap. Finite numbers take a way round `pa.array`, which imports pandas."""
-    if (
-        isinstance(values, np.ndarray)
-        and values.dtype == np.float64
-        and values.ndim == 1
-        and np.isfinite(values).all()
-    ):
-        return pa.Array.from_buffers(
-            pa.float64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values))]
-        )
-    array = pa.array(values, from_pandas=True)
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
 def _unescaped(name: str) -> str:
