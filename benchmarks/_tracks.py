@@ -5,8 +5,8 @@ from pathlib import Path
 
 from densemble.planning.configuration import load_study, preset_path
 from densemble.polarimetry.member_settings import MemberSettings
-from densemble.polarimetry.model_folder import Description, Member, write_model
-from densemble.polarimetry.networks.catalogue import build_network
+from densemble.polarimetry.model import build_network
+from densemble.polarimetry.model_folder import Description, StoredMember, write_model
 from densemble.polarimetry.networks.interface import TrackNetwork
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.statistics.seeds import named_seed
@@ -46,7 +46,7 @@ def model_of(
     thresholds: Thresholds | None = None,
 ) -> Path:
     folder.mkdir()
-    member = Member(name="benchmark", seed=0, settings=settings, validation_loss=0, validation_error=0)
+    member = StoredMember(name="benchmark", seed=0, settings=settings, validation_loss=0, validation_error=0)
     description = Description(thresholds=thresholds or Thresholds(), members=(member,) * len(networks))
     write_model(folder, description, [network.state_dict() for network in networks])
     return folder

@@ -22,7 +22,7 @@ LAYERS = [
     {"polarimetry", "general"},
     {"table_fit"},
     {"plots"},
-    {"stages", "studies"},
+    {"stages", "studies", "adaptation"},
     {"commands", "cli"},
     {"__main__"},
 ]

@@ -26,7 +26,7 @@ def small_atlases(monkeypatch):
 def test_a_far_detector_is_found_from_a_polarized_line():
     truth = Detector(pressure=900, gain=70, noise=5, threshold=12, trigger_threshold=60, attachment=0.3)
     tracks = concatenate(list(simulate(Source(energy=4.5, degree=1), truth, 3000, seed=1)))
-    learnt = learn_detector(Unlabelled.of_tracks(tracks, 4.5), "tracks", seed=0)
+    learnt = learn_detector(Unlabelled.of_tracks(tracks).of_line(4.5), "tracks", seed=0)
     found = learnt.detector
     for name in ("pressure", "diffusion", "noise"):
         assert getattr(found, name) == pytest.approx(getattr(truth, name), abs=3 * learnt.errors[name])

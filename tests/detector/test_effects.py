@@ -12,7 +12,7 @@ from densemble.tracks.clusters import main_clusters
 from densemble.tracks.gas_cell import GAS_BOTTOM
 from densemble.tracks.lattice import turn_tracks
 from densemble.tracks.moments import analyse_moments
-from densemble.tracks.simulation.gain_maps import pixel_gain_map, smooth_gain_map
+from densemble.tracks.simulation.draws import pixel_gain_map, smooth_gain_map
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate
 

@@ -4,7 +4,7 @@ import torch
 from scipy import integrate, special, stats
 
 from densemble.ensemble.array_networks import ResNet
-from densemble.ensemble.penalties import linear_bias
+from densemble.ensemble.heads import linear_bias
 from densemble.ensemble.posterior_heads import GaussianMixture, StudentT, VonMisesMixture
 from densemble.errors import InputError
 from densemble.likelihood.posteriors import Posteriors

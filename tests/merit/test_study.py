@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from densemble.ensemble.selection import random_members
+from densemble.ensemble.history import random_members
 from densemble.errors import InputError
 from densemble.polarimetry.events import PREDICTIONS
-from densemble.polarimetry.merit.ensemble_settings import Ensemble
-from densemble.polarimetry.merit.method_settings import Method, check_methods
 from densemble.polarimetry.merit.pools import pool_chunks
 from densemble.polarimetry.merit.replicates import read_replicates
+from densemble.polarimetry.merit.settings import Ensemble, Method, check_methods
 from densemble.polarimetry.merit.tuned import TunedMethod, merit_of, read_tuned
 from densemble.stages import bootstrap, ensemble_sizes, gather, table, tune
 from densemble.storage.parquet import read_columns, read_stamp, write_columns

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from densemble.errors import InputError
 from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.reconstruct import reconstruct
@@ -141,3 +142,12 @@ def test_stored_models_give_their_stored_events(samples, name, stored):
     then, now = read_columns(path, EVENTS), reconstruct(read_tracks(samples / "tracks-1.parquet"), model)
     for column in set(then) - {"event"}:
         np.testing.assert_allclose(now[column], then[column], rtol=1e-4, atol=1e-4, err_msg=column)
+
+
+def test_a_description_that_would_exhaust_memory_is_refused(tmp_path, samples):
+    folder = shutil.copytree(samples / "square-model-1", tmp_path / "model")
+    stored = json.loads((folder / "model.json").read_text())
+    stored["description"]["members"][0]["settings"]["network"] |= {"width": 256, "stages": [64] * 5}
+    (folder / "model.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match="from another model"):
+        load_model(folder)

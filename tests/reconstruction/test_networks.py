@@ -8,9 +8,8 @@ from densemble.ensemble.devices import staged
 from densemble.errors import InputError
 from densemble.polarimetry.member_settings import HexagonalSettings, MemberSettings, SquareSettings
 from densemble.polarimetry.member_training import LabelledTracks, labelled_batch, train_member
-from densemble.polarimetry.model import load_model
+from densemble.polarimetry.model import HEADS, build_network, load_model
 from densemble.polarimetry.networks import hexagonal_layers
-from densemble.polarimetry.networks.catalogue import HEADS, build_network
 from densemble.polarimetry.networks.flattening import flattened, measure_comb
 from densemble.polarimetry.networks.hexagonal_inputs import hexagonal_inputs
 from densemble.polarimetry.networks.views import canonical_views

@@ -1,15 +1,18 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from astropy.io import fits
 from matplotlib.figure import Figure
 
 from densemble.errors import InputError
-from densemble.plots.tracks import TRUE, draw_track
+from densemble.plots.tracks import TRUE, plot_directions
 from densemble.stages import import_tracks, simulate
 from densemble.tracks.files import read_tracks, track_info, write_tracks
+from densemble.tracks.gas_cell import in_gas
 from densemble.tracks.lattice import positions
+from densemble.tracks.simulation.to_file import simulate_tracks
 from tests.tracks.made_up import from_pixels, pixel_lists
 
 
@@ -121,7 +124,7 @@ def test_show_refuses_events_that_it_cannot_draw(densemble, simulated, tmp_path,
 
 def test_hexagons_and_directions_are_drawn_in_the_detector_frame():
     axes = Figure().add_subplot()
-    draw_track(axes, from_pixels([], [(10, 21, 99)]), 1, {TRUE: (0, 0, 0), "Moments": (0.5, 1, 2)})
+    plot_directions(axes, from_pixels([], [(10, 21, 99)]), 1, {TRUE: (0, 0, 0), "Moments": (0.5, 1, 2)})
     assert axes.collections[0].get_paths()[0].vertices[:6].mean(axis=0) == pytest.approx(positions(10, 21))
     start, middle, end = axes.lines[-1].get_xydata() @ [1, 1j]
     assert (middle, np.angle(end - start)) == pytest.approx((1 + 2j, 0.5))
@@ -146,3 +149,34 @@ def test_importing_keeps_a_file_whole_and_needs_its_truth(simulated, tmp_path):
     write_tracks(tmp_path / "real.fits", [from_pixels([(1, 2, 3)])], {})
     with pytest.raises(InputError, match="MONTE_CARLO"):
         job(tmp_path / "real.fits")
+
+
+def test_python_gives_the_commands_tracks_in_memory_or_in_a_file(simulated, tmp_path):
+    tracks = simulate_tracks(40, energy=5, degree=1, seed=3)
+    np.testing.assert_equal(vars(tracks), vars(read_tracks(simulated)))
+    written = simulate_tracks(40, energy=5, degree=1, seed=3, output=str(tmp_path / "a.parquet"))
+    np.testing.assert_equal(vars(read_tracks(written)), vars(tracks))
+    assert tracks.table()["pixels"].sum() == len(tracks.charge)
+    assert "40 simulated tracks" in repr(tracks) and "true_phi" in tracks._repr_html_()
+
+
+def test_python_takes_a_data_frame_for_the_spectrum_and_keywords_over_the_detector():
+    spectrum = pd.DataFrame({"energy": [5, 3, 4], "density": [0, 0, 1]})
+    table = simulate_tracks(300, spectrum=spectrum, detector={"gain": 95, "gas_only": True}, gain=380).table()
+    assert table["true_energy"].agg(["mean", "std"]).tolist() == pytest.approx([4, 6**-0.5], abs=0.07)
+    assert table["true_gain"].tolist() == pytest.approx([2] * 300) and in_gas(table["true_z"]).all()
+
+
+@pytest.mark.parametrize(
+    ("events", "settings", "message"),
+    [
+        (0, {"energy": 3}, "from 1 to"),
+        (2.5, {"energy": 3}, "whole number"),
+        (10**9, {"energy": 3}, "or an output"),
+        (5, {"energy": 3, "angle": 30}, "angle: no such setting"),
+        (5, {"spectrum": [1, 2]}, "energy and density"),
+    ],
+)
+def test_python_refuses_mistakes(events, settings, message):
+    with pytest.raises(InputError, match=message):
+        simulate_tracks(events, **settings)

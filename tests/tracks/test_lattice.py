@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from densemble.tracks.batch import concatenate
-from densemble.tracks.lattice import SYMMETRIES, positions, turn_angles, turn_tracks
+from densemble.tracks.lattice import positions, turn_angles, turn_tracks
 from tests.tracks.made_up import from_pixels, from_windows, pixel_lists, random_windows
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 sites = st.lists(st.tuples(st.integers(0, 299), st.integers(0, 351)), min_size=2, max_size=12, unique=True)
-symmetries = st.integers(0, SYMMETRIES - 1)
+symmetries = st.integers(0, 12 - 1)
 
 
 def numbered(places):

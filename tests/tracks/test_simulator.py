@@ -8,9 +8,9 @@ from densemble.tracks.batch import concatenate
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP, in_gas
 from densemble.tracks.moments import analyse_moments
+from densemble.tracks.simulation.draws import draw_azimuths, draw_energies
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate, simulation_provenance
-from densemble.tracks.simulation.source import draw_azimuths, draw_energies
 
 
 def run(source, detector, events, seed=0, threads=None):

@@ -17,7 +17,7 @@ from densemble.polarimetry.reconstruct import reconstruct_file
 @analysis_options
 @click.option("--line", type=float, metavar="KEV", help="The source is this one line, which fixes the gain.")
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
-@click.option("--threads", type=click.IntRange(min=1), help="[default: every core]")
+@click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core]")
 @json_option
 def command(
     tracks: Path, output: Path, line: float | None, threads: int | None, as_json: bool, **analysis: Any

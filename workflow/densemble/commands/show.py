@@ -9,7 +9,7 @@ import numpy as np
 from densemble.commands.analysis_options import analysis_options, chosen_analysis
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
 from densemble.errors import InputError
-from densemble.plots.tracks import plot_reconstructions
+from densemble.plots.tracks import draw_reconstructions
 from densemble.polarimetry.reconstruct import reconstruct, survey_file
 from densemble.storage.atomic import refuse_overwrite
 from densemble.tracks.files import read_chosen, track_info
@@ -45,7 +45,7 @@ def command(
     model, thresholds = chosen_analysis(folder, moments_only, threshold, moment_threshold, "cpu")
     correction = survey_file(tracks, model, thresholds).correction
     columns = reconstruct(batch, model, thresholds, correction) | {"event": np.array(chosen)}
-    plot_reconstructions(output, correction(batch), columns, thresholds.cluster)
+    draw_reconstructions(output, correction(batch), columns, thresholds.cluster)
     report({"output": output, "events": chosen}, f"{output}: {len(chosen)} of {total:,} events", as_json)
 
 

@@ -7,14 +7,8 @@ from typing import Any
 import click
 
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
-from densemble.errors import InputError
 from densemble.settings import Settings
-from densemble.storage.atomic import refuse_overwrite
-from densemble.storage.yaml_files import read_yaml
-from densemble.tracks.simulation.settings import MAX_ENERGY, MIN_ENERGY, Detector, Source
-
-# Level 1 numbers its events with 32 bits.
-_MAX_EVENTS = 2**31 - 1
+from densemble.tracks.simulation.settings import MAX_EVENTS, Detector, Source
 
 
 def _setting(settings: type[Settings], name: str, text: str) -> Callable[[Any], Any]:
@@ -26,9 +20,7 @@ def _setting(settings: type[Settings], name: str, text: str) -> Callable[[Any], 
 
 
 @click.command()
-@click.option(
-    "--events", type=click.IntRange(1, _MAX_EVENTS), required=True, help="How many detected events."
-)
+@click.option("--events", type=click.IntRange(1, MAX_EVENTS), required=True, help="How many detected events.")
 @click.option("--energy", type=float, metavar="KEV", help="A line.")
 @click.option("--power-law", type=float, metavar="INDEX", help="Detected events go as E^-INDEX; 0 is flat.")
 @click.option(
@@ -46,53 +38,18 @@ def _setting(settings: type[Settings], name: str, text: str) -> Callable[[Any], 
 @_setting(Detector, "noise", "ADC counts.")
 @_setting(Detector, "threshold", "Zero suppression, ADC counts.")
 @_setting(Detector, "trigger_threshold", "ADC counts in 2×2 pixels.")
-@click.option("--detector", "detector_file", type=INPUT_FILE, help="A YAML file of any detector settings.")
+@click.option("--detector", type=INPUT_FILE, help="A YAML file of any detector settings.")
 @click.option("--seed", type=int, default=0)
-@click.option("--threads", type=click.IntRange(min=1), help="[default: every core]")
+@click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core]")
 @click.option("-o", "--output", type=OUTPUT_FILE, required=True, help="A .fits, .fits.gz or .parquet file.")
 @json_option
-def command(
-    events: int,
-    spectrum: Path | None,
-    detector_file: Path | None,
-    seed: int,
-    threads: int | None,
-    output: Path,
-    as_json: bool,
-    **options: Any,
-) -> None:
+def command(events: int, seed: int, threads: int | None, output: Path, as_json: bool, **options: Any) -> None:
     """Simulate photoelectron tracks in IXPE's Gas Pixel Detector, with their truth."""
-    refuse_overwrite(output, [spectrum, detector_file])
-    given = {name: value for name, value in options.items() if value is not None}
-    source = _source({name: given[name] for name in given if name in Source.model_fields}, spectrum)
-    stored = Detector.parse(read_yaml(detector_file), str(detector_file)) if detector_file else Detector()
-    changes = {name: given[name] for name in given if name in Detector.model_fields}
-    detector = Detector.parse(stored.model_dump() | changes, "the detector's options")
+    # The physics takes a second to import, which --help need not wait for.
+    from densemble.tracks.simulation.to_file import simulate_tracks, simulation_settings
 
-    # The physics takes a second to import, which --help and a mistyped option need not wait for.
-    from densemble.tracks.simulation.to_file import simulate_file
-
-    simulate_file(output, source, detector, events, seed, threads)
+    simulate_tracks(events, output=output, seed=seed, threads=threads, **options)
+    source, detector = simulation_settings(**options)
     result = {"output": output, "events": events, "seed": seed}
     settings = {"source": source.model_dump(), "detector": detector.model_dump()}
     report(result | settings, f"{output}: {events:,} simulated events", as_json)
-
-
-def _source(values: dict[str, Any], spectrum: Path | None) -> Source:
-    if ("energy" in values) + ("power_law" in values) + (spectrum is not None) != 1:
-        raise InputError("give exactly one of --energy, --power-law and --spectrum")
-    if "band" in values and "power_law" not in values:
-        raise InputError("--band is the range of --power-law; leave it out for a line or a table")
-    if spectrum is None:
-        return Source.parse(values, "the source's options")
-    return Source.parse(values | {"table": _read_spectrum(spectrum)}, str(spectrum))
-
-
-def _read_spectrum(path: Path) -> list[tuple[float, float]]:
-    from densemble.storage.tables import read_table
-
-    table = read_table(path)
-    energy, density = table.numbers("energy"), table.weights("density")
-    simulated = (energy >= MIN_ENERGY) & (energy <= MAX_ENERGY)
-    table.require("energy", simulated, f"lies outside the simulated {MIN_ENERGY:g} to {MAX_ENERGY:g} keV")
-    return sorted(zip(energy.tolist(), density.tolist(), strict=True))

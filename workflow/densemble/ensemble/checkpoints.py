@@ -20,7 +20,7 @@ class TrainingState:
     network: nn.Module
     optimizers: list[torch.optim.Optimizer]
     loss_sum: Tensor
-    """Of the training batches since the last check."""
+    """The summed loss of the training batches since the last validation."""
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)

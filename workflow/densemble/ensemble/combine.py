@@ -17,7 +17,7 @@ class CombinedAngles:
     epistemic: np.ndarray
     posterior_angle: np.ndarray
     posterior_length: np.ndarray
-    """Of the mean of the members' posterior vectors, which their disagreement shortens."""
+    """Angle and length of the mean of the members' posterior vectors. Disagreement shortens it."""
 
     @property
     def total(self) -> np.ndarray:

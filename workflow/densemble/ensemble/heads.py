@@ -90,3 +90,13 @@ class DirectionClasses(DirectionHead):
         angle = (sector + 0.5) * (math.tau / self.outputs)
         sigma = math.sqrt(math.tau) / (self.outputs * probability)  # of a Gaussian with this peak
         return torch.stack([angle.cos(), angle.sin()], -1), sigma, probability
+
+
+def linear_bias(prediction: Tensor, label: Tensor) -> Tensor:
+    """A penalty: the mean square of the part of a batch's errors that a straight line in the label explains.
+
+    That part is an offset, and the pull towards the middle of the training labels.
+    """
+    error, centred = prediction - label, label - label.mean(0)
+    slope_squared = (error * centred).mean(0).square() / (centred.square().mean(0) + 1e-6)
+    return (error.mean(0).square() + slope_squared).sum()

@@ -1,4 +1,4 @@
-"""The outside of a training run: its progress file, its checkpoints, and being told to stop."""
+"""What goes on between training steps: checkpoints, the progress file, and stopping on SIGTERM."""
 
 import json
 import logging

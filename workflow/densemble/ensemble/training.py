@@ -2,8 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +20,32 @@ from densemble.ensemble.supervision import Supervision
 from densemble.errors import DensembleError, InputError
 
 log = logging.getLogger(__name__)
+
 _GRADIENT_NORM = 2.0
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What the training stage hands to a study's trainer, which returns a `FinishedMember`."""
+
+    name: str
+    seed: int
+    """The study's seed. The trainer derives the member's from it and `name`."""
+    recipe: Mapping[str, Any]
+    """The trainer's own settings."""
+    training: Sequence[Path]
+    validation: Sequence[Path]
+    start_from: Path | None
+    device: torch.device
+    threads: int
+    supervision: Supervision
+
+
+@dataclass(frozen=True)
+class FinishedMember:
+    write: Callable[[Path], None]
+    """Writes the member's description and weights into a folder."""
+    history: Sequence[Mapping[str, float]]
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,14 @@ _SEAL_FILE = "seal.json"
 
 @dataclass(frozen=True)
 class Seal:
-    """Lies in a member's folder."""
+    """The file in a member's folder that says what made the member, and shows whether it is intact."""
 
     digest: str
+    """A digest of the code, settings and data of its training."""
     content: str
-    """Of the folder's other files, by which damage is seen."""
+    """A checksum of the folder's other files."""
     accepted: bool = False
-    """By the user's word, and not by training with what `digest` stands for."""
+    """Whether `--touch` filed it under `digest`, although other code, settings or data trained it."""
 
 
 def intact_seal(folder: Path) -> Seal | None:
@@ -43,7 +44,7 @@ def copy_member(source: Path, target: Path) -> None:
 
 @dataclass(frozen=True)
 class Vault:
-    """Of one member's name."""
+    """Every finished version of one member, each in a folder named by its digest."""
 
     folder: Path
 
@@ -58,7 +59,7 @@ class Vault:
             (folder / _SEAL_FILE).write_text(json.dumps(vars(Seal(digest, _content(folder), accepted))))
 
     def keep(self, member: Path, accepted_as: str | None = None) -> None:
-        """Make sure of a copy of a member that is about to be deleted, or that stands for another digest."""
+        """Copy `member` in under its own digest, unless it is here already, and also under `accepted_as`."""
         seal = intact_seal(member)
         if not (member / _SEAL_FILE).exists() and _files(member):
             seal = Seal(f"unsealed-{_content(member)[:12]}", "")

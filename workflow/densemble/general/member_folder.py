@@ -4,8 +4,7 @@ from pathlib import Path
 
 from safetensors.torch import load_model
 
-from densemble.ensemble.stored import DESCRIPTION_FILE, WEIGHTS_FILE, write_networks
-from densemble.ensemble.weights import load_weights
+from densemble.ensemble.stored import DESCRIPTION_FILE, WEIGHTS_FILE, load_weights, write_networks
 from densemble.general.network import MemberNetwork
 from densemble.general.settings import Member, Shape
 from densemble.likelihood.prior import Prior

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
-from densemble.ensemble.assignment import Assignment, FinishedMember
 from densemble.ensemble.devices import Batch, staged
-from densemble.ensemble.penalties import linear_bias
+from densemble.ensemble.heads import linear_bias
 from densemble.ensemble.sources import ShuffledBlocks
 from densemble.ensemble.supervision import Supervision
-from densemble.ensemble.training import Learner, Trained
+from densemble.ensemble.training import Assignment, FinishedMember, Learner, Trained
 from densemble.ensemble.training import train as train_network
 from densemble.general.examples import ExampleFile, Examples
 from densemble.general.member_folder import write_member

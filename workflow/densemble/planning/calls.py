@@ -20,7 +20,7 @@ class Call:
     rule: str
     wildcards: list[str]
     folder: str
-    """The study's results."""
+    """The study's folder of results."""
     settings: dict[str, Any]
     context: dict[str, Any]
     """Fields that cannot change the result, such as where to keep a checkpoint."""

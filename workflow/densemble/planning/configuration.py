@@ -30,9 +30,9 @@ def load_study(files: Sequence[Path] = (), values: Mapping[str, Any] | None = No
 
 
 def merged_settings(files: Sequence[Path], values: Mapping[str, Any] | None) -> tuple[dict[str, Any], str]:
-    """Lay `files` and then `values` over config.yaml, of which another study takes only `cluster`.
+    """Lay `files` and then `values` over config.yaml. Studies other than its own take only `cluster` from it.
 
-    Returns the result, and what messages call its source.
+    Returns the merged settings, and a name for their origin to use in messages.
     """
     base, layers = read_settings(ROOT / "config.yaml"), [*map(read_settings, files), values or {}]
     source = " + ".join([*(_shown(file) for file in files), *["--config"] * bool(values)]) or "config.yaml"

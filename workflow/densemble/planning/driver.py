@@ -25,7 +25,7 @@ from densemble.planning.records import Run, Usage, read_records, records_of_last
 from densemble.planning.slurm import job_states
 from densemble.storage.atomic import write_text
 
-# Names the file of the settings that a run began with.
+# This environment variable names a file that holds the settings that the run began with.
 _FROZEN = "DENSEMBLE_SETTINGS"
 
 
@@ -132,7 +132,7 @@ class Driver:
             sys.exit(InputError.exit_code)
 
     def _make_without_failed_inputs(self, job: Any, call: Call) -> None:
-        """Snakemake runs no job with a failed input. The guard has this one done again later."""
+        """Run a job without its failed inputs, which Snakemake will not. The next run repeats it in full."""
         dag = self._workflow.dag
         # An unfinished job's output may still lie there, from older settings.
         lost = [

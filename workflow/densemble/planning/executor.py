@@ -79,7 +79,7 @@ def make_patient(executor: Any) -> None:
 
 
 def _succeeded(submitted: Any) -> bool:
-    """A job that never started leaves the outputs of an earlier run in place."""
+    """Whether a job that SLURM has forgotten succeeded. Its outputs alone may be those of an earlier run."""
     job = submitted.job
     if not all(Path(path).exists() for path in job.output):
         return False

@@ -38,11 +38,11 @@ class Guard:
         if record and record.state != "done":
             yield "it did not run to its end"
         if settings and not (record and record.recipe == call.recipe()):
-            yield "it has no record of running with these settings and this code"
+            yield "its settings or code changed, or its record is missing"
         if not record:
             return
         for path, written in record.outputs.items():
-            # An output that is gone as a whole is Snakemake's affair: it is made again when it is needed.
+            # An output that is gone as a whole is left to Snakemake, which makes it again if needed.
             if Path(path).exists() and self._content(path, written).digest != written.digest:
                 yield f"{path} is damaged, or was changed"
         for path, read in record.inputs.items() if inputs else ():

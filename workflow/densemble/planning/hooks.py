@@ -14,10 +14,9 @@ from snakemake.persistence import ParamsChange
 from snakemake.settings.types import RerunTrigger
 
 from densemble.planning.calls import Call
-from densemble.planning.gpus import local_gpus
 from densemble.planning.guard import Guard
 from densemble.planning.rule_parts import call_of
-from densemble.planning.runner import LOCAL_GPUS
+from densemble.planning.runner import LOCAL_GPUS, local_gpus
 
 
 def stage_calls(dag: DAG) -> dict[Any, Call]:
@@ -50,7 +49,7 @@ async def _init_and_guard(dag: DAG, *arguments: Any, **options: Any) -> None:
 
 
 def _prepare(due: list[Call], guard: Guard, workflow: Any) -> None:
-    """Before Snakemake removes or touches any output."""
+    """Save finished members and count the local GPUs, before Snakemake removes or touches any output."""
     for call in due:
         if call.stage == "train" and all(Path(path).exists() for path in call.outputs):
             call.module().keep(call.job(), as_current=workflow.touch)

@@ -52,7 +52,7 @@ def latest_run(results: Path = Path("results")) -> Path:
 
 
 def read_progress(folder: Path) -> Progress:
-    """Of the last run into `folder`, such as results/full."""
+    """The progress of the last run into `folder`, such as results/full."""
     if not run_path(folder).is_file():
         raise InputError(f"{folder}: not the folder of a run; name one under results/")
     run, every = Run.load(folder), read_records(folder)

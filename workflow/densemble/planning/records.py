@@ -66,7 +66,7 @@ def record_path(folder: Path | str, key: str) -> Path:
 
 
 def read_records(folder: Path) -> dict[str, Record]:
-    """Of every job that has ever started there, by its key."""
+    """The record of every job that has ever started in a results folder, by the job's key."""
     jobs = folder / "jobs"
     paths = {str(path.relative_to(jobs).with_suffix("")): path for path in sorted(jobs.rglob("[!.]*.json"))}
     return {key: record for key, path in paths.items() if (record := Record.load(path))}
@@ -78,9 +78,9 @@ class Run:
 
     jobs: list[str]
     due: list[str]
-    """Those that it set out to do."""
+    """The jobs among them that had to run."""
     slurm_name: str | None = None
-    """The job name under which it submits them."""
+    """The name that all its SLURM jobs share."""
 
     def save(self, folder: Path) -> None:
         write_text(run_path(folder), json.dumps(RUNS.stamp(asdict(self))))
@@ -98,7 +98,7 @@ def run_path(folder: Path) -> Path:
 
 
 def records_of_last_run(folder: Path) -> dict[str, Record]:
-    """Those written since it began, by the file server's clock: the nodes' own may differ."""
+    """The records written since the last run began. File times decide, since the nodes' clocks may differ."""
     began = run_path(folder).stat().st_mtime_ns
     return {
         key: record

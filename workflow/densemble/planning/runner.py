@@ -1,21 +1,24 @@
-"""Run one job's stage, and record what it ran with."""
+"""Run one job's stage, on a GPU of its own if it needs one, and record what it ran with."""
 
 import logging
 import os
 import platform
 import resource
+import shutil
+import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
+from itertools import cycle
 from pathlib import Path
 
 from densemble.errors import DensembleError
+from densemble.locks import file_lock
 from densemble.planning.calls import Call, plain
 from densemble.planning.contents import content_of
-from densemble.planning.gpus import claim_gpu
 from densemble.planning.records import HEARTBEAT_SECONDS, Attempt, Record, record_path
 from densemble.storage.atomic import remove_leftovers
 
@@ -45,7 +48,7 @@ def _find_gpu(stack: ExitStack) -> bool:
     if LOCAL_GPUS not in os.environ:
         return True
     if gpus := os.environ[LOCAL_GPUS].split():
-        os.environ["CUDA_VISIBLE_DEVICES"] = stack.enter_context(claim_gpu(gpus, Path(".snakemake")))
+        os.environ["CUDA_VISIBLE_DEVICES"] = stack.enter_context(_claim_gpu(gpus, Path(".snakemake")))
     return bool(gpus)
 
 
@@ -103,3 +106,25 @@ def _recorded(call: Call, threads: int, gpu: bool) -> Iterator[Record]:
 
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, DensembleError) else f"{type(error).__name__}: {error}"
+
+
+def local_gpus() -> list[str]:
+    """This machine's GPUs, as CUDA_VISIBLE_DEVICES names them. Asking torch would take seconds."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True, check=False)
+    return listed.stdout.split() if listed.returncode == 0 else []
+
+
+@contextmanager
+def _claim_gpu(gpus: Sequence[str], locks: Path) -> Iterator[str]:
+    """Hold a GPU that no other job holds. The system frees the lock, however the job ends."""
+    for gpu in cycle(gpus):
+        with file_lock(locks / f"gpu-{gpus.index(gpu)}.lock", wait=False) as free:
+            if free:
+                yield gpu
+                return
+        time.sleep(0.1)

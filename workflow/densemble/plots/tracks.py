@@ -1,4 +1,4 @@
-"""Tracks on their hexagonal pixels, with true and reconstructed directions."""
+"""Tracks on their hexagonal pixels, with their directions; and their shapes beside a simulation's."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 
 from densemble.plots.style import COLOURS, figure
+from densemble.polarimetry.detector.shapes import SHAPES, measure_shapes
 from densemble.tracks.batch import Tracks
 from densemble.tracks.clusters import main_clusters
 from densemble.tracks.flags import NO_ANSWER, NO_AXIS, NO_CLUSTER, STRAY
@@ -25,9 +26,9 @@ _HEXAGON = PITCH / math.sqrt(3) * np.stack([np.cos(_CORNERS), np.sin(_CORNERS)],
 _LEAST_HALF_WIDTH = 0.3  # mm
 
 
-def draw_track(
+def plot_directions(
     axes: Axes, tracks: Tracks, event: int, directions: Mapping[str, Direction], threshold: float = 20
-) -> None:
+) -> Axes:
     """Draw one event, framed on its main cluster, with a labelled line for each direction.
 
     The direction labelled `TRUE` is an arrow, since the truth alone has a head.
@@ -59,9 +60,10 @@ def draw_track(
         else:
             line = ([x - dx, x, x + dx], [y - dy, y, y + dy])
             axes.plot(*line, "o-", markevery=[1], markersize=3, color=next(colours), label=label)
+    return axes
 
 
-def plot_tracks(
+def draw_tracks(
     path: Path,
     tracks: Tracks,
     directions: Sequence[Mapping[str, Direction]],
@@ -75,7 +77,7 @@ def plot_tracks(
         lines: dict[str, Line2D] = {}
         for event, (drawn, title) in enumerate(zip(directions, titles, strict=True)):
             axes = drawing.add_subplot(down, across, event + 1)
-            draw_track(axes, tracks, event, drawn, threshold)
+            plot_directions(axes, tracks, event, drawn, threshold)
             axes.set_title(title, fontsize=8)
             lines |= {str(line.get_label()): line for line in axes.lines}
         drawing.supxlabel("Detector x (mm)", fontsize=9)
@@ -84,25 +86,25 @@ def plot_tracks(
             drawing.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines))
 
 
-def plot_reconstructions(
+def draw_reconstructions(
     path: Path, tracks: Tracks, events: Mapping[str, np.ndarray], threshold: float = 20
 ) -> None:
-    """Draw tracks with the truth, the moments and the network, as far as their `events` hold each."""
-    methods = {"Moments": ("phi_moments", "x_moments", "y_moments"), "Network": ("phi", "x", "y")}
-    directions, titles = [], []
-    for index in range(len(tracks)):
-        event = {name: values[index] for name, values in {**tracks.events, **events}.items()}
-        failed = event["flag"] & (NO_CLUSTER | NO_AXIS)
-        shown = {TRUE: ("true_phi", "true_x", "true_y")} | ({} if failed else methods)
-        directions.append(
-            {
-                label: (event[phi], event[x], event[y])
-                for label, (phi, x, y) in shown.items()
-                if {phi, x, y} <= event.keys()
-            }
-        )
-        titles.append(_title(event))
-    plot_tracks(path, tracks, directions, titles, threshold)
+    """A panel for each track, with the directions that its row of `events` holds."""
+    columns = {**tracks.events, **events}
+    rows = [{name: values[index] for name, values in columns.items()} for index in range(len(tracks))]
+    draw_tracks(path, tracks, list(map(_directions, rows)), list(map(_title, rows)), threshold)
+
+
+def _directions(event: Mapping[str, Any]) -> dict[str, Direction]:
+    """The true direction, the moments' and the network's, as far as the event has them."""
+    shown = {TRUE: ("true_phi", "true_x", "true_y")}
+    if not event.get("flag", 0) & (NO_CLUSTER | NO_AXIS):
+        shown |= {"Moments": ("phi_moments", "x_moments", "y_moments"), "Network": ("phi", "x", "y")}
+    return {
+        label: (event[phi], event[x], event[y])
+        for label, (phi, x, y) in shown.items()
+        if {phi, x, y} <= event.keys()
+    }
 
 
 def _title(event: Mapping[str, Any]) -> str:
@@ -122,3 +124,29 @@ def _title(event: Mapping[str, Any]) -> str:
     if "weight" in event:
         return f"{heading}\nmeasured {event['energy']:.1f} keV, weight {event['weight']:.2f}"
     return f"{heading}\n{event['pha']:,} ADC, weight {event['weight_moments']:.2f}"
+
+
+def draw_shapes(path: Path, real: Tracks, simulated: Tracks, threshold: int) -> None:
+    """A histogram of the charge and of each shape. All but skew and curvature are logarithms."""
+    tables = [np.column_stack(measure_shapes(tracks, threshold)) for tracks in (real, simulated)]
+    measured, expected = (table[np.isfinite(table).all(axis=1)].T for table in tables)
+    bins = int(np.clip(np.sqrt(measured.shape[1]) * 0.7, 10, 40))
+    with figure(path, 9, 8) as drawing:
+        panels = drawing.subplots(4, 4).ravel()
+        for axes, name, seen, ours in zip(panels, ("charge", *SHAPES), measured, expected, strict=False):
+            low, high = np.quantile(np.r_[seen, ours[: len(seen)]], [0.003, 0.997])
+            edges = np.linspace(low, high, bins + 1)
+            counts = np.histogram(seen, edges)[0]
+            axes.stairs(
+                np.histogram(ours, edges)[0] * len(seen) / len(ours),
+                edges,
+                color=COLOURS[1],
+                label="simulated",
+            )
+            axes.errorbar(
+                (edges[1:] + edges[:-1]) / 2, counts, np.sqrt(counts), fmt=".", ms=3, lw=0.8, label="real"
+            )
+            axes.set(xlabel=name if name in ("skew", "curvature") else f"ln {name}", ylabel="tracks")
+        for axes in panels[1 + len(SHAPES) :]:
+            axes.set_axis_off()
+        panels[1 + len(SHAPES)].legend(*panels[0].get_legend_handles_labels(), loc="center")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from densemble.ensemble.settings import TrainingSettings
 from densemble.settings import Settings
@@ -30,7 +30,12 @@ class SquareSettings(Settings):
     kind: Literal["square"] = "square"
     size: Annotated[int, Field(ge=8, le=128)] = 50
     width: Annotated[int, Field(ge=1, le=256)] = 64
-    stages: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=5)] = (2, 2, 2, 2)
+    stages: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1, max_length=5)] = (
+        2,
+        2,
+        2,
+        2,
+    )
 
 
 NetworkSettings = Annotated[HexagonalSettings | SquareSettings, Field(discriminator="kind")]
@@ -45,5 +50,5 @@ class MemberSettings(Settings):
     imitate: bool = False
     """Learn the answers of the model that it starts from, not the truth (distillation).
 
-    They scatter far less, so a cheaper network gets close to that model with few tracks.
+    Those answers scatter far less than the truth, so few tracks bring a cheaper network close to the model.
     """

@@ -15,8 +15,7 @@ from densemble.ensemble.training import Learner, Trained, train
 from densemble.errors import InputError
 from densemble.parallel import ordered_map
 from densemble.polarimetry.member_settings import HexagonalSettings, MemberSettings
-from densemble.polarimetry.model import load_model
-from densemble.polarimetry.networks.catalogue import HEADS, build_network
+from densemble.polarimetry.model import HEADS, build_network, load_model
 from densemble.polarimetry.networks.flattening import measure_comb
 from densemble.polarimetry.networks.interface import ADC_PER_KEV, LENGTH_UNIT, TrackNetwork
 from densemble.polarimetry.networks.views import charge_centres
@@ -99,7 +98,7 @@ def train_member(
 ) -> tuple[TrackNetwork, Trained]:
     """`start_from` is a stored model, whose first member gives the initial weights.
 
-    The threads do the arithmetic where they can, and otherwise prepare batches.
+    `threads` go to torch's arithmetic. On a GPU, or for a network that uses one core, they prepare batches.
     """
     gpu = device.type == "cuda"
     torch.manual_seed(named_seed(seed, "weights"))
@@ -132,7 +131,7 @@ def train_member(
     source = ShuffledBlocks(
         training.sizes, training.load, make_batch, named_seed(seed, "order"), threads=loaders
     )
-    # An imitated impact point is no target for the attention.
+    # When imitating, leave out the loss that ties the network's attention to the true impact point.
     side_loss = partial(TrackNetwork.side_loss, network) if settings.imitate else network.side_loss
     learner = Learner(network, HEADS[settings.loss], side_loss, network.capture)
     with torch_threads(workers):
@@ -149,7 +148,7 @@ def train_member(
 
 
 def learn_comb(predictor: Predictor, tracks: LabelledTracks, settings: MemberSettings, threads: int) -> None:
-    """Give the network its comb, from at most the tracks that training saw."""
+    """Measure the ripple that the lattice leaves in the network's angles, on its training tracks."""
 
     def answers(block: int) -> tuple[np.ndarray, np.ndarray]:
         clusters = tracks.load([block])
@@ -166,7 +165,7 @@ def learn_comb(predictor: Predictor, tracks: LabelledTracks, settings: MemberSet
 
 @torch.no_grad()
 def _answers_as_labels(teacher: Predictor, clusters: Tracks) -> Batch:
-    """Both networks have one frame, so their views are the same."""
+    """The teacher's outputs, in place of the truth. Teacher and pupil share a frame, and so their views."""
     inputs = teacher.network.inputs(clusters.scaled(teacher.charge_scale), training=True, gpu=False)
     outputs = teacher.network(inputs.tensors)
     direction, _, length = teacher.head.predict(outputs["raw"])

@@ -1,4 +1,4 @@
-"""A model, loaded and ready to predict."""
+"""Networks built from their settings, and a model that is loaded and ready to predict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +8,27 @@ import numpy as np
 import torch
 
 from densemble.ensemble.devices import DeviceName, choose_device
-from densemble.ensemble.weights import load_weights
+from densemble.ensemble.heads import DirectionClasses, DirectionHead, GaussianDirection, VonMises
+from densemble.ensemble.stored import limited_to_stored_size, load_weights
+from densemble.polarimetry.member_settings import HexagonalSettings, Loss, NetworkSettings
 from densemble.polarimetry.model_folder import ModelFolder, open_model_folder
-from densemble.polarimetry.networks.catalogue import HEADS, build_network
+from densemble.polarimetry.networks.hexagonal import HexagonalNetwork
+from densemble.polarimetry.networks.interface import TrackNetwork
+from densemble.polarimetry.networks.square import SquareNetwork
 from densemble.polarimetry.prediction import Predictor, predict_tracks
 from densemble.tracks.batch import Tracks
+
+HEADS: dict[Loss, DirectionHead] = {
+    "gaussian": GaussianDirection(),
+    "von-mises": VonMises(),
+    "classifier": DirectionClasses(),
+}
+
+
+def build_network(settings: NetworkSettings, loss: Loss) -> TrackNetwork:
+    if isinstance(settings, HexagonalSettings):
+        return HexagonalNetwork(settings, HEADS[loss].outputs)
+    return SquareNetwork(settings, HEADS[loss].outputs)
 
 
 @dataclass(frozen=True)
@@ -32,7 +48,7 @@ def load_model(folder: Path | str | None = None, device: DeviceName = "auto") ->
     """Open a model that the workflow made, or the bundled one. No code in the folder is ever run."""
     stored = open_model_folder(folder)
     settings = [member.settings for member in stored.description.members]
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), limited_to_stored_size(stored.folder):
         networks = [build_network(member.network, member.loss) for member in settings]
     load_weights(networks, stored.folder)
     chosen = choose_device(device)

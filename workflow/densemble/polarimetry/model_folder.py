@@ -22,7 +22,9 @@ MODEL = Format("models", 1)
 BUNDLED = Path(__file__).with_name("bundled")
 
 
-class Member(Settings):
+class StoredMember(Settings):
+    """One member's entry in model.json."""
+
     name: str
     seed: int
     settings: MemberSettings
@@ -34,7 +36,7 @@ class Member(Settings):
 class Description(Settings):
     feature_version: int = FEATURE_VERSION
     thresholds: Thresholds
-    members: Annotated[tuple[Member, ...], Field(min_length=1)]
+    members: Annotated[tuple[StoredMember, ...], Field(min_length=1, max_length=2000)]
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class ModelFolder:
     folder: Path
     description: Description
     hash: str
-    """Of all that decides its predictions: weights, architectures, losses and thresholds."""
+    """A digest of all that decides its predictions: weights, architectures, losses and thresholds."""
 
     @property
     def thresholds(self) -> Thresholds:
@@ -52,7 +54,7 @@ class ModelFolder:
 
 
 def open_model_folder(folder: Path | str | None = None) -> ModelFolder:
-    """None is the bundled model."""
+    """Read a model's description. With no folder, that of the bundled model."""
     folder = BUNDLED if folder is None else Path(folder)
     description = _read_description(folder)
     return ModelFolder(folder, description, _hash(description, (folder / WEIGHTS_FILE).read_bytes()))
@@ -66,7 +68,7 @@ def write_model(folder: Path, description: Description, states: Sequence[Mapping
 def _read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION_FILE
     if not path.is_file():
-        raise InputError(f"{folder}: not a model, for it has no {DESCRIPTION_FILE}; name a folder that has")
+        raise InputError(f"{folder}: not a model: it has no {DESCRIPTION_FILE}; name a model's folder")
     description = Description.parse(MODEL.read(path).get("description"), str(path))
     if description.feature_version == 1:
         return _of_first_version(description)
@@ -78,7 +80,7 @@ def _read_description(folder: Path) -> Description:
 
 
 def _of_first_version(description: Description) -> Description:
-    """Its hexagonal networks lack two settings, whose defaults would change their answers."""
+    """Version 1 had no `frame` or `faint_share`. Give them the values that its networks were trained with."""
     values = description.model_dump()
     for member in values["members"]:
         if "frame" in member["settings"]["network"]:

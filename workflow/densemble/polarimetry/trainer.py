@@ -1,10 +1,10 @@
 """Train one member of the polarimetry study, which is stored as a model of its own."""
 
 from densemble.digest import code_digest
-from densemble.ensemble.assignment import Assignment, FinishedMember
+from densemble.ensemble.training import Assignment, FinishedMember
 from densemble.polarimetry.member_settings import MemberSettings
 from densemble.polarimetry.member_training import LabelledTracks, train_member
-from densemble.polarimetry.model_folder import Description, Member, open_model_folder, write_model
+from densemble.polarimetry.model_folder import Description, StoredMember, open_model_folder, write_model
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_seed
@@ -37,7 +37,7 @@ def train(task: Assignment) -> FinishedMember:
         "simulation": read_stamp(task.training[0]).get("simulation"),
         "started_from": task.start_from and open_model_folder(task.start_from).hash,
     }
-    member = Member(
+    member = StoredMember(
         name=task.name,
         seed=task.seed,
         settings=recipe.member,

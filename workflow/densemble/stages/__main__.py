@@ -1,4 +1,4 @@
-"""Run one job: the one that a rule describes on standard input, or again the one that made OUTPUT."""
+"""Run one job. A rule describes it on standard input; a user names an output to have its job repeated."""
 
 import ast
 import atexit

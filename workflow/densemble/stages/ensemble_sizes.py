@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.plots.study import plot_ensemble_sizes
+from densemble.plots.study import panel_per_spectrum, plot_ensemble_sizes
 from densemble.polarimetry.merit.ensemble_sizes import merit_by_size, posterior_errors
 from densemble.polarimetry.merit.pools import TEST_POOLS, prediction_files
 from densemble.settings import Settings
@@ -22,7 +22,7 @@ class Job(Settings):
     events: int
     moments: list[Path]
     predictions: list[Path]
-    """As many for each spectrum, in the spectra's order."""
+    """Grouped by spectrum, in the spectra's order. The groups are of equal length."""
     table: Path
     figure: Path
 
@@ -41,4 +41,6 @@ def run(job: Job) -> None:
         job.table,
         join([{"spectrum": np.full(len(job.members), name), **rows} for name, rows in curves.items()]),
     )
-    plot_ensemble_sizes(job.figure, curves)
+    with panel_per_spectrum(job.figure, job.spectra) as panels:
+        for panel, curve in zip(panels, curves.values(), strict=True):
+            plot_ensemble_sizes(panel, curve)

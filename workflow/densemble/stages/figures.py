@@ -8,14 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from densemble.ensemble.history import read_history
-from densemble.plots.study import LambdaScans, plot_angles, plot_calibration, plot_lambdas, plot_modulation
-from densemble.plots.tracks import TRUE, plot_tracks
-from densemble.plots.training import plot_training
+from densemble.plots.study import (
+    LambdaScans,
+    draw_training,
+    panel_per_spectrum,
+    plot_angles,
+    plot_calibration,
+    plot_lambdas,
+    plot_modulation,
+    plot_uncertainties,
+)
+from densemble.plots.style import figure
+from densemble.plots.tracks import TRUE, draw_tracks
 from densemble.polarimetry.merit.diagnostics import angle_densities, modulation_profile, uncertainty_shares
-from densemble.polarimetry.merit.ensemble_settings import MOMENTS
-from densemble.polarimetry.merit.figure_settings import Figures
-from densemble.polarimetry.merit.method_settings import BASELINES, baseline
 from densemble.polarimetry.merit.pools import Spectra, SpectrumPools, pool_chunks
+from densemble.polarimetry.merit.settings import BASELINES, MOMENTS, Figures, baseline
 from densemble.polarimetry.merit.tuned import TUNED, TunedMethod, read_tuned
 from densemble.storage.parquet import Columns, read_columns, read_stamp
 from densemble.storage.shards import shard_files
@@ -26,7 +33,7 @@ from densemble.tracks.parquet import read_block
 
 class Job(Spectra):
     shards: list[Path]
-    """For each spectrum, the first of its polarized pool."""
+    """For each spectrum, the first shard of its polarized pool."""
     members: list[Path]
     figures: Figures = Figures()
     tracks: Path
@@ -40,15 +47,17 @@ class Job(Spectra):
 def run(job: Job) -> None:
     ensembles = _ensembles_by_size(job.spectra()[0])
     _draw_tracks(job, ensembles)
-    plot_lambdas(job.lambdas, {spectrum.name: _lambda_scans(spectrum) for spectrum in job.spectra()})
+    with panel_per_spectrum(job.lambdas, list(job.angles_deg)) as panels:
+        for panel, spectrum in zip(panels, job.spectra(), strict=True):
+            plot_lambdas(panel, _lambda_scans(spectrum))
     _draw_angles(job, ensembles)
     _draw_modulation(job, ensembles)
     _draw_calibration(job, ensembles)
-    plot_training(job.training, {member.name: read_history(member) for member in job.members})
+    draw_training(job.training, {member.name: read_history(member) for member in job.members})
 
 
 def _ensembles_by_size(spectrum: SpectrumPools) -> list[str]:
-    """Those that predict an uncertainty, the largest first."""
+    """The ensembles that predict an uncertainty, the largest first."""
     members, columns = read_stamp(spectrum.polarized)["ensembles"], next(pool_chunks(spectrum.polarized))
     return sorted(
         (name for name in members if f"{name}_sigma" in columns), key=lambda name: -len(members[name])
@@ -90,7 +99,7 @@ def _draw_tracks(job: Job, ensembles: Sequence[str]) -> None:
             start = (truth["true_x"][event], truth["true_y"][event])
             directions.append({label: (angle, *start) for label, angle in angles.items()})
             titles.append(f"{truth['true_energy'][event]:.1f} keV photon ({spectrum.name})")
-    plot_tracks(job.tracks, concatenate(parts), directions, titles)
+    draw_tracks(job.tracks, concatenate(parts), directions, titles)
 
 
 def _lambda_scans(spectrum: SpectrumPools) -> LambdaScans:
@@ -109,16 +118,13 @@ def _lambda_scans(spectrum: SpectrumPools) -> LambdaScans:
 
 
 def _draw_angles(job: Job, ensembles: Sequence[str]) -> None:
-    methods, edges = (
-        _untuned_methods(ensembles),
-        np.linspace(-np.pi / 2, np.pi / 2, job.figures.angle_bins + 1),
-    )
-    spectra = {}
-    for spectrum in job.spectra():
-        densities = angle_densities(methods, pool_chunks(spectrum.polarized), edges)
-        named = {method.name: density for method, density in zip(methods, densities, strict=True)}
-        spectra[spectrum.name] = (math.radians(spectrum.angle_deg), named)
-    plot_angles(job.angles, edges, spectra)
+    methods = _untuned_methods(ensembles)
+    edges = np.linspace(-np.pi / 2, np.pi / 2, job.figures.angle_bins + 1)
+    with panel_per_spectrum(job.angles, list(job.angles_deg)) as panels:
+        for panel, spectrum in zip(panels, job.spectra(), strict=True):
+            densities = angle_densities(methods, pool_chunks(spectrum.polarized), edges)
+            named = {method.name: density for method, density in zip(methods, densities, strict=True)}
+            plot_angles(panel, edges, math.radians(spectrum.angle_deg), named)
 
 
 def _draw_modulation(job: Job, ensembles: Sequence[str]) -> None:
@@ -127,7 +133,11 @@ def _draw_modulation(job: Job, ensembles: Sequence[str]) -> None:
     profiles = {
         method.name: modulation_profile(method, _test_chunks(job), energy, edges) for method in methods
     }
-    plot_modulation(job.modulation, profiles)
+    with figure(job.modulation, 7.0, 3.3) as drawing:
+        left, right = drawing.subplots(1, 2, sharey=True)
+        plot_modulation(left, profiles)
+        plot_modulation(right, profiles, with_efficiency=True)
+        drawing.legend(*left.get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
 
 def _draw_calibration(job: Job, ensembles: Sequence[str]) -> None:
@@ -136,4 +146,7 @@ def _draw_calibration(job: Job, ensembles: Sequence[str]) -> None:
         method = TunedMethod(name=name, angles=name, weighting="exact")
         profiles[name] = modulation_profile(method, _test_chunks(job), method.quality, np.linspace(0, 1, 16))
     shares = uncertainty_shares(ensembles[0], _test_chunks(job), edges) if ensembles else {}
-    plot_calibration(job.calibration, profiles, edges, shares)
+    with figure(job.calibration, 7.0, 3.3) as drawing:
+        left, right = drawing.subplots(1, 2)
+        plot_calibration(left, profiles)
+        plot_uncertainties(right, edges, shares)

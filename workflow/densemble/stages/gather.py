@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from densemble.ensemble.selection import choose_members
+from densemble.ensemble.history import choose_members
 from densemble.errors import InputError
 from densemble.polarimetry.member_settings import Loss
-from densemble.polarimetry.merit.ensemble_settings import MOMENTS, Ensemble
 from densemble.polarimetry.merit.gather import gather_pool
 from densemble.polarimetry.merit.pools import POOL, POOLS, prediction_files
+from densemble.polarimetry.merit.settings import MOMENTS, Ensemble
 from densemble.settings import Settings
 from densemble.storage.parquet import table_writer
 from densemble.storage.shards import part_file
@@ -17,7 +17,7 @@ class Job(Settings):
     seed: int
     ensembles: list[Ensemble]
     losses: dict[str, Loss]
-    """By the member's name."""
+    """Each member's loss, by the member's name."""
     members: list[Path]
     moments: Path
     predictions: list[Path]

@@ -19,7 +19,7 @@ RESULTS = Format("results tables", 1)
 
 class Job(Spectra, ResultFiles):
     replicates: list[Path]
-    """As many for each spectrum, in the spectra's order."""
+    """Grouped by spectrum, in the spectra's order. The groups are of equal length."""
 
 
 def run(job: Job) -> None:

@@ -34,7 +34,7 @@ class Job(Settings):
     """The files of the user's own code that training runs."""
     member: Path
     results: Path
-    """Its folders trained/, checkpoints/ and progress/ outlast a rerun."""
+    """The study's folder, which holds trained/, checkpoints/ and progress/. No rerun deletes those."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: PositiveInt = 1
     checkpoint_seconds: NonNegativeFloat = 60
@@ -57,7 +57,7 @@ def run(job: Job) -> None:
 
 
 def keep(job: Job, as_current: bool) -> None:
-    """Save the member that Snakemake is about to delete or, `as_current`, to mark as up to date."""
+    """Save a member before Snakemake deletes it. With `as_current`, also file it under today's digest."""
     try:
         accepted_as = _digest(job) if as_current else None
     except (InputError, OSError):
@@ -74,7 +74,7 @@ def _digest(job: Job) -> str:
 
 
 def _data(shards: list[Path], part: str) -> list[str]:
-    """JSON files beside the data, such as the labels' prior, belong to them."""
+    """Digests of the data, and of the JSON files beside them, such as the labels' prior."""
     beside = [file for shard in shards for file in sorted(shard.glob("*.json"))]
     return [
         *ordered_map(_data_digest, shard_files(shards, part)),
@@ -88,16 +88,16 @@ def _data_digest(path: Path) -> str:
 
 @cache
 def _digest_of_version(path: Path, changed: int) -> str:
-    """--touch asks once for each member."""
+    """Cached, since --touch digests the same files for every member."""
     return data_digest(path)
 
 
 def _train(job: Job, digest: str) -> None:
     # Here, so that finding a finished member needs neither torch nor a GPU.
-    from densemble.ensemble.assignment import Assignment
     from densemble.ensemble.checkpoints import Checkpoint
     from densemble.ensemble.devices import choose_device
     from densemble.ensemble.supervision import Supervision
+    from densemble.ensemble.training import Assignment
 
     checkpoint = job.results / "checkpoints" / f"{job.name}.safetensors"
     progress = job.results / "progress" / f"{job.name}.json"

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.polarimetry.merit.method_settings import Method
 from densemble.polarimetry.merit.pools import pool_chunks
+from densemble.polarimetry.merit.settings import Method, Tuning
 from densemble.polarimetry.merit.tune import tune_method
 from densemble.polarimetry.merit.tuned import TUNED
-from densemble.polarimetry.merit.tuning_settings import Tuning
 from densemble.settings import Settings
 from densemble.storage.parquet import write_columns
 from densemble.storage.shards import part_file

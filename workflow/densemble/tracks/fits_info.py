@@ -25,7 +25,7 @@ def events_table(path: Path) -> Table:
 
 
 def mission_values(table: Table, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """Those of the status and the mission's own track parameters that these raw rows have."""
+    """The status bits and the mission's own track parameters, if the table has them, for raw `rows`."""
     values = {
         name: table.column(rows, column).astype(np.float32)
         for name, column in MISSION_COLUMNS.items()

@@ -23,7 +23,7 @@ MISSION_START = datetime(2017, 1, 1)
 
 
 def mission_keywords(start: float, stop: float) -> dict[str, Any]:
-    """Those of an unbroken IXPE exposure with no dead time, between two mission times."""
+    """The keywords of an unbroken IXPE exposure with no dead time, between two mission times."""
     return {
         "TELESCOP": "IXPE",
         "INSTRUME": "GPD",

@@ -59,12 +59,12 @@ class Atlas(Settings):
 
     detector: Detector
     axes: tuple[Axis, ...]
-    """The first is the gain, with `detector`'s in its middle."""
+    """The first axis is the gain, centred on that of `detector`."""
     threshold: float
-    """Of the pixels that shapes are measured on. A file's zero suppression must not be above it."""
+    """Shapes are measured on the pixels above this. A file's zero suppression must not be higher."""
     energies: tuple[float, float]
     charge_terms: Array
-    """Give the usual x from `energy_design`."""
+    """Coefficients of `energy_design`, which give the usual x at an energy."""
     charges: tuple[float, float]
     """The range of x that can be judged."""
     centre_terms: Array
@@ -72,9 +72,9 @@ class Atlas(Settings):
     counts: Array
     """Simulated tracks by part, usual x and x, on `cells`."""
     terms: Array
-    """Give the features from `design`."""
+    """Coefficients of `design`, by part, which give the mean features."""
     covariances: Array
-    """Of single tracks' features about those expected, at evenly spaced x."""
+    """The covariance of single tracks' features about their means, at evenly spaced x."""
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -172,7 +172,7 @@ def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def with_settings(detector: Detector, settings: Mapping[str, float]) -> Detector:
-    """Settings beyond what the simulator takes are moved to its limits.
+    """A copy of `detector` with these settings, each clipped to the range that the simulator takes.
 
     `gain` sets the ADC counts for an electron, as if `electrons_per_count` stayed as it is.
     """

@@ -24,7 +24,7 @@ class Trend:
 
     @classmethod
     def find(cls, kind: str, tracks: Tracks, offsets: np.ndarray) -> "Trend | None":
-        """From each track's noisy offset of gain. None if they show no trend that matters."""
+        """Fit a trend to `offsets`, the tracks' noisy logarithms of gain. None if it is too small."""
         segments = min(len(tracks) // _TRACKS_PER_SEGMENT, _SEGMENTS)
         if segments < 2 or (kind == "time" and "time" not in tracks.events):
             return None
@@ -46,8 +46,7 @@ class Trend:
         if self.kind == "time":
             return np.eye(len(self.limits) + 1)[np.searchsorted(self.limits, tracks.events["time"])]
         low, high = self.limits
-        with np.errstate(invalid="ignore"):  # an empty event has no centre
-            x, y = np.nan_to_num((charge_centres(tracks)[1] - low) / (high - low)).clip(0, 1).T
+        x, y = np.nan_to_num((charge_centres(tracks)[1] - low) / (high - low)).clip(0, 1).T
         return np.column_stack([np.ones(len(x)), x, y, x * x, x * y, y * y])
 
 

@@ -23,7 +23,7 @@ class Noise:
 
 
 def measure_noise(tracks: Tracks, zero_suppression: int) -> Noise | None:
-    """From the windows' rims, which hold no track. None if the file keeps no windows, or almost no noise."""
+    """The noise on the windows' rims, which hold no track. None without windows, or with too few hits."""
     if not set(WINDOW) <= tracks.events.keys():
         return None
     left, right, top, bottom = (tracks.events[name].astype(int) for name in WINDOW)
@@ -60,7 +60,7 @@ def measure_noise(tracks: Tracks, zero_suppression: int) -> Noise | None:
 
 
 def measure_trigger(tracks: Tracks) -> float | None:
-    """A window pads the 2×2 cells that triggered, so the brightest cell in the padding nearly did.
+    """The trigger's threshold, from the brightest 2×2 cells in the windows' padding, which fell just short.
 
     None if the file keeps no windows, or if they are not padded as IXPE's are.
     """

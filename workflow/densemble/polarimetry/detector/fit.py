@@ -38,14 +38,14 @@ class DetectorFit:
     gain: float
     coordinates: np.ndarray
     covariance: np.ndarray
-    """Of the gain's logarithm, and the coordinates on the atlas's other axes."""
+    """The covariance of the gain's logarithm and the coordinates on the atlas's other axes."""
     mismatch: float
-    """Between real and simulated shapes, beyond chance, in single tracks' standard deviations."""
+    """How far real and simulated shapes differ beyond chance, in single tracks' standard deviations."""
     worst_shape: str
     known: np.ndarray
     """Which tracks could be judged. The others are strays, or too faint or too bright."""
     gain_offsets: np.ndarray
-    """For each of those, a noisy estimate of how far the logarithm of its own gain lies above the fit's."""
+    """For each judged track, a noisy estimate of the logarithm of its own gain over the fitted one."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class _Sample:
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """Of each cell in the nodes at which residuals are summed."""
+        """The share that each cell of charge has in each node. Residuals are summed at the nodes."""
         low, high = self.atlas.charges
         return hats(self.atlas.cells, (low, high), int((high - low) / _NODE_SPACING) + 2)
 

@@ -12,6 +12,7 @@ from densemble.polarimetry.detector.electronics import Noise, measure_noise, mea
 from densemble.polarimetry.detector.fit import PEAK, DetectorFit, fit_detector, peak_of
 from densemble.polarimetry.detector.shapes import SHAPES, measure_shapes
 from densemble.polarimetry.detector.survey import Unlabelled, check_one_line, even_out
+from densemble.polarimetry.networks.interface import ADC_PER_KEV
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.statistics.seeds import named_seed
 from densemble.tracks.batch import Tracks, concatenate
@@ -21,7 +22,7 @@ from densemble.tracks.simulation.simulate import simulate
 
 FEWEST_TRACKS = 200
 MOST_MISMATCH, _MOST_GAIN_ERROR = 0.3, 0.04
-_COUNTS_PER_KEV, _GUESSED_ENERGY = 3000, 4.0
+_GUESSED_ENERGY = 4.0  # keV
 # For each setting: the factor that an atlas spans either way, and a weak prior's factor about IXPE's value.
 # At one energy, pressure and the two diffusions can nearly stand in for each other.
 _FREE = {
@@ -59,7 +60,7 @@ def learn_detector(tracks: Unlabelled, name: str, seed: int, threads: int | None
     if (count := np.isfinite(x).sum()) < FEWEST_TRACKS:
         raise InputError(f"{name}: {count} tracks are too few to learn a detector from; give {FEWEST_TRACKS}")
     energies = _GUESSED_ENERGY if tracks.energies is None else tracks.energies
-    gain = float(np.nanmedian(np.exp(x) / np.maximum(energies, 0.1))) / _COUNTS_PER_KEV
+    gain = float(np.nanmedian(np.exp(x) / np.maximum(energies, 0.1))) / ADC_PER_KEV
     start = {
         "gain": usual.gain * gain,
         "trigger_threshold": measure_trigger(tracks.sample) or usual.trigger_threshold * gain,
@@ -122,7 +123,7 @@ class _Learner:
                 detector, _axes(detector), band, detector.threshold, events, seed, self.threads
             )
             if (fit := self.fit(sample, atlas)) is None:
-                raise InputError(self.unlike("most are not even near a photon's"))
+                raise InputError(self.unlike("most have a charge or shape that no photon gives"))
             detector = _fitted(atlas, fit)
             if last:
                 return self._match_charges(detector, sample, seed) if self.line else detector, atlas, fit

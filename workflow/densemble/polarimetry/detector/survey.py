@@ -12,6 +12,7 @@ from densemble.polarimetry.detector.atlas import Atlas
 from densemble.polarimetry.detector.correction import Correction, Trend
 from densemble.polarimetry.detector.fit import PEAK, DetectorFit, fit_detector, peak_of
 from densemble.polarimetry.detector.shapes import measure_shapes
+from densemble.polarimetry.networks.views import charge_centres
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.tracks.batch import Tracks, concatenate
 from densemble.tracks.clusters import main_clusters
@@ -64,10 +65,8 @@ class Unlabelled:
         )
 
     @classmethod
-    def of_tracks(cls, tracks: Tracks, line: float | None = None) -> "Unlabelled":
-        return cls(
-            tracks.take(_spread_through(len(tracks), _SAMPLE_TRACKS)), lambda: [lambda: tracks]
-        ).of_line(line)
+    def of_tracks(cls, tracks: Tracks) -> "Unlabelled":
+        return cls(tracks.take(_spread_through(len(tracks), _SAMPLE_TRACKS)), lambda: [lambda: tracks])
 
     @classmethod
     def joined(cls, parts: Sequence["Unlabelled"]) -> "Unlabelled":
@@ -97,7 +96,10 @@ class Survey:
 
 
 def survey_detector(tracks: Unlabelled, atlas: Atlas, threshold: int, threads: int | None = None) -> Survey:
-    """For a model whose clusters lie above `threshold`. Tracks unlike the atlas's get no correction."""
+    """Fit the detector, and derive the correction of its charges. Tracks unlike the atlas's get none.
+
+    `threshold` is the model's threshold for clusters.
+    """
     if not main_clusters(tracks.sample, 0).pixels.any():
         return Survey()
     fit, correction, corrected = even_out(
@@ -109,9 +111,7 @@ def survey_detector(tracks: Unlabelled, atlas: Atlas, threshold: int, threads: i
         threads,
     )
     if fit is None:
-        charge = np.median(
-            np.add.reduceat(np.r_[tracks.sample.charge.astype(int), 0], tracks.sample.offsets[:-1])
-        )
+        charge = np.median(charge_centres(tracks.sample)[0])
         difference = (
             f"at no gain from {_GAINS[0]:g} to {_GAINS[1]:g} times the model's do most tracks have a "
             f"photon's charge and shape (the median charge is {charge:.0f} ADC counts)"
@@ -176,7 +176,7 @@ def even_out(
 
 
 def _spread_through(count: int, wanted: int) -> np.ndarray:
-    """Runs of neighbouring rows, which are far cheaper to read than as many scattered ones."""
+    """About `wanted` of `count` rows, in spaced runs, which are far cheaper to read than lone rows."""
     if count <= wanted:
         return np.arange(count)
     length = wanted // _RUNS
@@ -231,7 +231,7 @@ def _differences(
 
 
 def check_one_line(log_charges: np.ndarray) -> str | None:
-    """Says so if these are not the charges of a single line."""
+    """None if these are the charges of a single line, and otherwise a message that says why not."""
     inside = peak_of(log_charges)[1]
     # A line has a low tail, from the walls, but no high one.
     above = np.mean(log_charges > log_charges[inside].mean() + 2 * PEAK)

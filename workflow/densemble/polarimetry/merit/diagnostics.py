@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densemble.polarimetry.merit.tuned import TunedMethod
+from densemble.statistics.sums import weighted_sums
 from densemble.storage.parquet import Columns
 
 _FEWEST_EVENTS = 50
@@ -27,16 +28,20 @@ def modulation_profile(
     quantity: Callable[[Columns], np.ndarray],
     edges: np.ndarray,
 ) -> Profile:
-    sums = np.zeros((7, len(edges) + 1))
+    """Bins with few events, or with no weight, are left out."""
+    sums, totals = [weighted_sums(np.empty((0, 1)))] * (len(edges) + 1), np.zeros(len(edges) + 1)
     for pool in chunks:
-        values, w = quantity(pool), method.weights(pool)
+        values, weights = quantity(pool), method.weights(pool)
         cos, bins = np.cos(2 * (method.phi(pool) - pool["true_phi"])), np.digitize(values, edges)
-        terms = [None, values, w, w * cos, w**2, w**2 * cos, (w * cos) ** 2]
-        sums += [np.bincount(bins, term, len(edges) + 1) for term in terms]
-    count, at, weight, signal, square, cross, spread = sums[:, (sums[0] >= _FEWEST_EVENTS) & (sums[2] > 0)]
-    mean = signal / weight
-    error = np.sqrt(np.maximum(spread - 2 * mean * cross + mean**2 * square, 0)) / weight
-    return Profile(at / count, mean, error, weight**2 / square / count)
+        totals += np.bincount(bins, values, len(totals))
+        for index in np.unique(bins):
+            sums[index] += weighted_sums(cos[bins == index, None], weights[bins == index])
+    rows = [
+        (total / each.events, each.mean[0], each.error[0], each.effective_events / each.events)
+        for total, each in zip(totals, sums, strict=True)
+        if each.events >= _FEWEST_EVENTS and each.weight > 0
+    ]
+    return Profile(*np.reshape(rows, (-1, 4)).T)
 
 
 def angle_densities(

@@ -9,8 +9,8 @@ import numpy as np
 from densemble.ensemble.combine import combine_angles
 from densemble.errors import InputError
 from densemble.polarimetry.events import EVENTS, PREDICTIONS
-from densemble.polarimetry.merit.ensemble_settings import MOMENTS
 from densemble.polarimetry.merit.pools import CHUNK_ROWS, TRUTH
+from densemble.polarimetry.merit.settings import MOMENTS
 from densemble.storage.parquet import Columns, iter_columns, open_parquet
 
 

@@ -47,7 +47,7 @@ class Spectra(Settings):
     """The columns of the table, with the outputs of `tune` and `gather` for each."""
 
     angles_deg: dict[str, float] = Field(min_length=1)
-    """By the spectrum's name."""
+    """The angle of each polarized pool, by the spectrum's name."""
     tuned: list[Path]
     pools: list[Path]
 
@@ -65,7 +65,7 @@ def prediction_name(member: str, pool: str) -> str:
 
 
 def prediction_files(folders: Iterable[Path], pool: str) -> dict[str, Path]:
-    """By member, from the outputs of a spectrum's prediction jobs."""
+    """Each member's file for one pool, among the outputs of a spectrum's prediction jobs."""
     ending = prediction_name("", pool)
     files = (file for folder in folders for file in sorted(folder.glob(f"[!.]*{ending}")))
     return {file.name.removesuffix(ending): file for file in files}

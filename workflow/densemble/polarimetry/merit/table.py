@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from densemble.polarimetry.merit.analytic import Merit
-from densemble.polarimetry.merit.method_settings import BASELINES, baseline
 from densemble.polarimetry.merit.pools import pool_chunks
 from densemble.polarimetry.merit.replicates import Replicates
+from densemble.polarimetry.merit.settings import BASELINES, baseline
 from densemble.polarimetry.merit.tuned import TunedMethod, merit_of
 from densemble.statistics.sums import harmonic_sums
 from densemble.storage.parquet import Columns

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from densemble.errors import InputError
-from densemble.polarimetry.merit.method_settings import Method
+from densemble.polarimetry.merit.settings import Method, Tuning
 from densemble.polarimetry.merit.tuned import TunedMethod, merit_of
-from densemble.polarimetry.merit.tuning_settings import Tuning
 from densemble.storage.parquet import Columns
 
 Chunks = Callable[[], Iterable[Columns]]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from densemble.likelihood.weights import sigma_weights
 from densemble.polarimetry.merit.analytic import Merit, analytic_merit
-from densemble.polarimetry.merit.method_settings import Method
+from densemble.polarimetry.merit.settings import Method
 from densemble.storage.formats import Format
 from densemble.storage.parquet import Columns, read_stamp
 
@@ -36,7 +37,8 @@ class TunedMethod(Method):
         """0 for a flagged or cut event. For the exact likelihood, |m|."""
         usable = self.usable(pool)
         if self.exponent is not None:
-            return usable * np.where(usable, pool[f"{self.angles}_sigma"], 1).astype(float) ** -self.exponent
+            sigma = np.where(usable, pool[f"{self.angles}_sigma"], 1)
+            return usable * sigma_weights(sigma, self.exponent, unit=1)
         if self.threshold is not None:
             return (usable & (self.quality(pool) >= self.threshold)).astype(float)
         if self.weighting == "none":

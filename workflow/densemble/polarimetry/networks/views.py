@@ -114,7 +114,8 @@ def _canonical(
 def charge_centres(clusters: Tracks) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's charge, and its centre (x, y) in mm: the origin of every view."""
     total, a, b = _sums(clusters.offsets, clusters.column, clusters.row, clusters.charge)
-    x, y = (a + BASIS[0, 1] * b) / total, BASIS[1, 1] * b / total
+    with np.errstate(invalid="ignore"):  # an empty event has no centre
+        x, y = (a + BASIS[0, 1] * b) / total, BASIS[1, 1] * b / total
     return total, np.stack([X_ORIGIN + PITCH * x, Y_ORIGIN + PITCH * y], axis=1)
 
 

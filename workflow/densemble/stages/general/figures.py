@@ -12,7 +12,7 @@ from densemble.general.results import (
 )
 from densemble.general.settings import Label
 from densemble.plots.general import plot_density, plot_lambda_scan, plot_parameters
-from densemble.plots.training import plot_training
+from densemble.plots.study import draw_training
 from densemble.settings import Settings
 from densemble.storage.parquet import read_columns, read_stamp
 
@@ -33,4 +33,4 @@ def run(job: Job) -> None:
     plot_density(job.density, read_columns(job.fits / DENSITY_FILE, LABEL_DENSITIES), job.label)
     scan = job.fits / LAMBDAS_FILE
     plot_lambda_scan(job.lambdas, read_columns(scan, LAMBDA_SCANS), read_stamp(scan)["best"])
-    plot_training(job.training, {member.name: read_history(member) for member in job.members})
+    draw_training(job.training, {member.name: read_history(member) for member in job.members})

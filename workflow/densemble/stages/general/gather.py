@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.ensemble.choice import Choice
-from densemble.ensemble.selection import choose_members
+from densemble.ensemble.history import choose_members
+from densemble.ensemble.settings import Choice
 from densemble.general.calibration import calibrated, fit_calibration, fit_own_calibration, likeness
 from densemble.general.ensemble import average_prior, density_errors, mix, uncertainty_columns
 from densemble.general.examples import ExampleFile

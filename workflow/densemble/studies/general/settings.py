@@ -5,8 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag, model_validator
 
-from densemble.ensemble.choice import Choice
-from densemble.ensemble.settings import TrainingSettings
+from densemble.ensemble.settings import Choice, TrainingSettings
 from densemble.general.settings import (
     OUTPUTS,
     Inputs,

@@ -18,7 +18,7 @@ _CUDA_MB = 8000
 
 
 def tracks_cost(events: float) -> Cost:
-    """Of simulating, importing or analysing tracks."""
+    """The cost of simulating, importing or analysing so many tracks."""
     return Cost(events / _TRACKS_PER_MINUTE, memory_mb=2000)
 
 
@@ -28,7 +28,7 @@ def simulation_threads(events: int) -> int:
 
 
 def rows_cost(rows: float) -> Cost:
-    """Of passing over per-event tables, each pass counted."""
+    """The cost of reading so many rows of per-event tables. Count a row once for each pass over it."""
     return Cost(rows / _TABLE_ROWS_PER_MINUTE, memory_mb=2000)
 
 
@@ -52,7 +52,7 @@ def prediction_cost(network: NetworkSettings, tracks: float, gpu: bool) -> Cost:
 
 
 def calibration_cost(network: NetworkSettings, members: int, events: int, gpu: bool) -> Cost:
-    """It simulates as it predicts."""
+    """Calibration simulates its tracks and predicts them in the same job."""
     predicting = prediction_cost(network, events * members, gpu)
     return replace(predicting, minutes=predicting.minutes + tracks_cost(events).minutes)
 

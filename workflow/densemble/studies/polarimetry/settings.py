@@ -8,11 +8,14 @@ from densemble.ensemble.settings import TrainingSettings
 from densemble.planning.study import ExistingFile, ExistingPath, TrainingStudy, check_unique
 from densemble.polarimetry.calibration.settings import CalibrationSettings
 from densemble.polarimetry.member_settings import Loss, MemberSettings, NetworkSettings
-from densemble.polarimetry.merit.bootstrap_settings import Bootstrap
-from densemble.polarimetry.merit.ensemble_settings import Ensemble
-from densemble.polarimetry.merit.figure_settings import Figures
-from densemble.polarimetry.merit.method_settings import Method, check_methods
-from densemble.polarimetry.merit.tuning_settings import Tuning
+from densemble.polarimetry.merit.settings import (
+    BootstrapSettings,
+    Ensemble,
+    Figures,
+    Method,
+    Tuning,
+    check_methods,
+)
 from densemble.polarimetry.model_folder import open_model_folder
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.settings import Settings
@@ -101,7 +104,7 @@ class Study(TrainingStudy):
     ensembles: tuple[Ensemble, ...]
     methods: tuple[Method, ...]
     tuning: Tuning
-    bootstrap: Bootstrap
+    bootstrap: BootstrapSettings
     figures: Figures
     export: Export
 

@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 from densemble.settings import Settings
 
 MIN_ENERGY, MAX_ENERGY = 1.0, 15.0
+MAX_EVENTS = 2**31 - 1  # Level 1 numbers its events with 32 bits
 COUNTS_PER_KEV = 3280
-"""In the nominal detector, before any threshold."""
+"""ADC counts in the nominal detector, before any threshold."""
 Energy = Annotated[float, Field(ge=MIN_ENERGY, le=MAX_ENERGY)]
 Fraction = Annotated[float, Field(ge=0, le=0.5)]
 

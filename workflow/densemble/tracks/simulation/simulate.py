@@ -14,15 +14,15 @@ from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP
 from densemble.tracks.info import TrackInfo
 from densemble.tracks.keywords import mission_keywords
 from densemble.tracks.parquet import BLOCK
-from densemble.tracks.simulation.detect import MAX_ATTEMPTS, Conditions, Photons, detect
-from densemble.tracks.simulation.gain_maps import pixel_gain_map, smooth_gain_map
-from densemble.tracks.simulation.materials import NOMINAL_PRESSURE, Tables, interaction_tables
+from densemble.tracks.simulation.detect import MAX_ATTEMPTS, Photons, detect
+from densemble.tracks.simulation.draws import (
+    draw_azimuths,
+    draw_conditions,
+    draw_energies,
+)
+from densemble.tracks.simulation.materials import Tables, interaction_tables
 from densemble.tracks.simulation.settings import Detector, Source
-from densemble.tracks.simulation.source import draw_azimuths, draw_energies
 
-_TRANSFER_GAP = 0.775  # mm
-_DIFFUSION_PRESSURE = 800.0  # mbar
-_MM_PER_ROOT_MM = 1e-3 / 10**0.5  # one µm/√cm
 _NOMINAL_COUNTS_PER_PAIR = Detector().gain / Detector().electrons_per_count
 
 
@@ -66,7 +66,7 @@ def _block(
     count = min(BLOCK, events - first)
     x, y = rng.uniform(-source.half_width, source.half_width, (2, BLOCK))
     photons = Photons(draw_energies(source, BLOCK, rng), draw_azimuths(source, BLOCK, rng), x, y)
-    conditions = _draw_conditions(detector, photons, (first + np.arange(BLOCK)) / source.rate, rng)
+    conditions = draw_conditions(detector, photons, (first + np.arange(BLOCK)) / source.rate, rng)
     index = first + np.arange(count)
     time = _start_time(run_seed) + (index + rng.uniform(0.01, 0.99, BLOCK)[:count]) / source.rate
 
@@ -93,46 +93,6 @@ def _block(
     }
     column, row, charge = pixels[:, : offsets[-1]].copy()
     return Tracks(offsets, column, row, charge, values)
-
-
-def _draw_conditions(
-    detector: Detector, photons: Photons, elapsed: np.ndarray, rng: np.random.Generator
-) -> Conditions:
-    def scatter(spread: float) -> np.ndarray:
-        return rng.uniform(1 - spread, 1 + spread, BLOCK)
-
-    spread, fault = detector.spread, detector.asymmetry
-    pressure = detector.pressure * scatter(spread.pressure)
-    diffusion = scatter(spread.diffusion) * _MM_PER_ROOT_MM * np.sqrt(_DIFFUSION_PRESSURE / pressure)
-    stretch = fault.stretch + fault.x_gradient * photons.x + fault.y_gradient * photons.y
-    gain, noise = scatter(spread.gain), detector.noise * scatter(spread.noise)
-    # A stream of their own, so that these effects leave the rest of a run as it is.
-    extra = rng.spawn(1)[0]
-    gain *= np.exp(
-        detector.event_gain_spread * extra.standard_normal(BLOCK)
-        + detector.chip_gain_spread * smooth_gain_map(detector.chip, photons.x, photons.y)
-    ) * (1 + detector.charging * np.expm1(-elapsed / detector.charging_time))
-    # Scaling the charges back scales all that the electronics add.
-    back = spread.corrected_gain ** extra.uniform(-1, 1, BLOCK)
-    return Conditions(
-        density=pressure / NOMINAL_PRESSURE,
-        diffusion=detector.diffusion * diffusion,
-        transfer_sigma=detector.transfer_diffusion * diffusion * _TRANSFER_GAP**0.5,
-        counts_per_pair=detector.gain / detector.electrons_per_count * gain,
-        noise=noise * back,
-        pedestal=detector.coherent_noise * extra.standard_normal(BLOCK) * back,
-        trigger_offset=detector.trigger_offset * back,
-        pixel_gain_spread=detector.pixel_gain_spread
-        * (1 + spread.pixel_gain_spread * extra.uniform(-1, 1, BLOCK)),
-        pixel_gain_map=pixel_gain_map(detector.chip),
-        stretch=stretch * (photons.energy / 3) ** fault.energy_index,
-        attachment=detector.attachment / (GAS_TOP - GAS_BOTTOM),
-        stretch_angle=float(np.radians(fault.angle_deg)),
-        electrons_per_count=detector.electrons_per_count / back,
-        trigger_threshold=detector.trigger_threshold * back,
-        threshold=(detector.threshold + 0.5) * back,
-        wall_conversions=0.0 if detector.gas_only else detector.wall_conversions,
-    )
 
 
 def _off_the_walls(z: np.ndarray) -> np.ndarray:
