@@ -124,7 +124,8 @@ def test_the_page_holds_the_results_and_loads_nothing(page):
     assert json.loads(html.unescape(re.search(r'<pre id="result">(.*?)</pre>', text, re.DOTALL)[1])) == result
     assert "too little signal" in text and "&lt; " in text
     drawn = {file.stem for file in path.parent.glob("*.pdf")}
-    assert drawn == {"contours", "modulation", "energy", "true-energy", "smooth"}
+    binned = {"energy", "energy-stokes", "q-u", "bin-contours"}
+    assert drawn == {"contours", "modulation", "true-energy", "smooth", *binned}
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
@@ -144,7 +145,7 @@ def test_a_browser_shows_the_page(page, tmp_path):
         check=True,
         timeout=120,
     ).stdout
-    assert "<title>true,true,true,true,true</title>" in shown
+    assert f"<title>{','.join(['true'] * 8)}</title>" in shown
     assert "<h1>Polarization of &lt;script&gt;document.body.remove()&lt;/script&gt; &amp; $1$</h1>" in shown
 
 

@@ -179,7 +179,7 @@ def test_events_of_another_method_are_refused(stamp, message, source, toy, refus
         (("--energy-bins", "2,x"), "energy_bins"),
         (("--energy-bins", "4"), "at least 2"),
         (("--energy", 3, 6, "--energy-bins", "2,4"), "outside the energy cut"),
-        (("--energy-bins", "2,4", "--time-bins", 3), "one of energy, time and phase"),
+        (("--energy-bins", "2,8", "--time-bins", "2", "--phase-bins", "2"), "at most two of energy"),
         (("--time-bins", 100_000), "500"),
         (("--phase-bins", 4), "ephemeris"),
         (("--detector-region", "1,2"), "XMIN"),

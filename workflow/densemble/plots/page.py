@@ -1,4 +1,4 @@
-"""An observation's figures, and one HTML page that holds them and its results and loads nothing else."""
+"""One HTML page that holds an observation's results and figures, and loads nothing else."""
 
 import base64
 from pathlib import Path
@@ -8,42 +8,15 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from densemble import __version__
-from densemble.plots.polarization import plot_bins, plot_contours, plot_modulation_curve, plot_smooth
-from densemble.plots.sky import has_image, plot_sky
+from densemble.plots.figures import write_figures as write_figures
+from densemble.polarimetry.observation.estimate_text import percent
 from densemble.polarimetry.observation.result import Measurement
-from densemble.polarimetry.observation.summary import AXIS_NAMES, TRUE_ENERGY, overview, percent, tables
+from densemble.polarimetry.observation.summary import overview, tables
 from densemble.storage.atomic import refuse_overwrite, write_text
 
 TEMPLATE = Path(__file__).with_name("page.html")
 _NO_NAME = ("", "NONE", "N/A", "UNKNOWN", "-1")
 _LONGEST_TEXT = 20_000
-
-
-def write_figures(measurement: Measurement, folder: Path, ending: str = ".pdf") -> dict[Path, str]:
-    """Draw every figure that the measurement has; return their paths and captions."""
-    estimate, frame = measurement.estimate, measurement.frame
-    captions = {}
-
-    def named(name: str, caption: str) -> Path:
-        captions[folder / f"{name}{ending}"] = caption
-        return folder / f"{name}{ending}"
-
-    plot_contours(named("contours", "Joint confidence regions, from statistical errors."), estimate, frame)
-    plot_modulation_curve(named("modulation", "The modulation curve."), measurement)
-    if has_image(measurement):
-        plot_sky(named("sky", "The field at all energies, with north up and east to the left."), measurement)
-    if axis := measurement.axis:
-        path = named(axis, f"Degree and angle against {axis}, with errors of one standard deviation.")
-        plot_bins(path, measurement.bins, AXIS_NAMES[axis], frame)
-    if measurement.unfolded:
-        path = named("true-energy", "Degree and angle against true energy; neighbours are anticorrelated.")
-        plot_bins(path, measurement.unfolded.bins, TRUE_ENERGY, frame)
-    if curve := measurement.smooth:
-        path = named(
-            "smooth", "Degree and angle, smoothed along energy; neighbouring values share their events."
-        )
-        plot_smooth(path, curve.energy, curve.estimates, frame)
-    return captions
 
 
 def write_page(measurement: Measurement, path: Path | str, title: str | None = None) -> None:
@@ -105,7 +78,7 @@ def _method(measurement: Measurement, result: dict[str, Any]) -> dict[str, str]:
     method["Background"] = ", ".join(map(str, analysis.background)) or str(
         analysis.background_region or "not subtracted"
     )
-    if analysis.phase_bins:
+    if analysis.uses_phase:
         method["Ephemeris"] = str(analysis.ephemeris or "the list's own column of phases")
     return method
 

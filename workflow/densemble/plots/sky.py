@@ -1,18 +1,36 @@
-"""An observation's image, with its regions and the direction of its polarization."""
+"""Pictures of the sky, with north up and east to the left. Each takes and returns axes."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.colors import AsinhNorm
+from matplotlib.axes import Axes
+from matplotlib.colors import AsinhNorm, LinearSegmentedColormap
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
-from densemble.plots.polarization import mark_compass
-from densemble.plots.style import COLOURS, figure
+from densemble.plots.angles import mark_compass
+from densemble.plots.style import COLOURS, legend_above, new_axes
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sky import IMAGE_CELL, IMAGE_SIDE, pixel_arcsec
 
+if TYPE_CHECKING:
+    from densemble.polarimetry.observation.maps import PolarizationMap
+
 _OUTLINE_POINTS = 500
+# The brightest gray is not black, so that lines show against it.
+_GRAYS = LinearSegmentedColormap.from_list("counts", ["white", "0.25"])
+_KEY_DEGREES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7)
+_BARS: dict[str, Any] = {
+    "angles": "xy",
+    "scale_units": "xy",
+    "pivot": "middle",
+    "headwidth": 1,
+    "headlength": 0,
+    "headaxislength": 0,
+    "color": COLOURS[1],
+    "edgecolor": "white",
+    "linewidth": 0.3,
+}
 
 
 def has_image(measurement: Measurement) -> bool:
@@ -22,8 +40,14 @@ def has_image(measurement: Measurement) -> bool:
     )
 
 
-def plot_sky(path: Path, measurement: Measurement) -> None:
-    """Of the exposures that have the first one's pointing. Level 2's X runs west and its Y north."""
+def plot_sky(measurement: Measurement, axes: Axes | None = None) -> Axes:
+    """The field at all energies, with the regions and the direction of a detected polarization.
+
+    Args:
+        measurement: One that `has_image`. Only the files that have the first one's pointing are shown.
+        axes: To draw on; by default new ones.
+    """
+    axes = axes or new_axes()
     views = [
         (exposure.sky, exposure.sky_axes)
         for exposure in measurement.exposures
@@ -36,6 +60,7 @@ def plot_sky(path: Path, measurement: Measurement) -> None:
         pixel_arcsec(sky_axes) / 60,
     )
 
+    # Level 2's X runs west and its Y north.
     def east(x: np.ndarray) -> np.ndarray:
         return (origin[0] - x) * arcmin
 
@@ -45,39 +70,34 @@ def plot_sky(path: Path, measurement: Measurement) -> None:
     edges = IMAGE_CELL * np.arange(IMAGE_SIDE + 1.0)
     rows, columns = np.nonzero(image)
     x, y = (np.linspace(edges[v.min()] - 4, edges[v.max() + 1] + 4, _OUTLINE_POINTS) for v in (columns, rows))
-    with figure(path, 5.4, 4.6) as drawing:
-        axes = drawing.subplots()
-        extent = (*east(edges[[0, -1]]), *north(edges[[0, -1]]))
-        norm = AsinhNorm(max(float(np.median(image[image > 0])), 1), vmin=0)
-        shown = axes.imshow(image, "gray_r", norm, origin="lower", extent=extent)
-        ticks = [0, *(10**n for n in range(9) if norm.linear_width / 3 < 10**n <= image.max())]
-        bar = drawing.colorbar(shown, label="Events in a cell", shrink=0.8, ticks=ticks, format="{x:g}")
-        bar.ax.yaxis.set_minor_locator(NullLocator())
-        handles = []
-        for name, region, colour in (
-            ("Source", view.source, COLOURS[0]),
-            ("Background", view.background, COLOURS[2]),
-        ):
-            if region:
-                inside = region.contains(*(grid.ravel() for grid in np.meshgrid(x, y))).reshape(len(y), -1)
-                if inside.any() and not inside.all():
-                    axes.contour(east(x), north(y), inside, [0.5], colors=colour, linewidths=1)
-                handles.append(Line2D([], [], color=colour, linewidth=1, label=name))
-        if measurement.estimate.detected and measurement.frame == "sky":
-            centre = [np.median(values[:100_000]) for values in _source_positions(measurement, sky_axes)]
-            angle, ends = (
-                np.radians(measurement.estimate.angle_deg),
-                np.array([-1, 1]) * np.ptp(x) * arcmin / 8,
-            )
-            line = east(centre[0]) + ends * np.sin(angle), north(centre[1]) + ends * np.cos(angle)
-            handles += axes.plot(
-                *line, color=COLOURS[1], label=f"Polarization, {measurement.estimate.angle_deg:.0f}°"
-            )
-        axes.set(xlim=east(x[[0, -1]]), ylim=north(y[[0, -1]]))
-        axes.set(xlabel="East of the pointing (′)", ylabel="North of the pointing (′)")
-        mark_compass(axes, (0.96, 0.04), "black")
-        if handles:
-            drawing.legend(handles=handles, loc="outside upper center", ncols=3)
+    extent = (*east(edges[[0, -1]]), *north(edges[[0, -1]]))
+    _show_counts(axes, image, extent, "Events in a cell")
+    handles = []
+    for name, region, colour in (
+        ("Source", view.source, COLOURS[0]),
+        ("Background", view.background, COLOURS[2]),
+    ):
+        if region:
+            inside = region.contains(*(grid.ravel() for grid in np.meshgrid(x, y))).reshape(len(y), -1)
+            if inside.any() and not inside.all():
+                axes.contour(east(x), north(y), inside, [0.5], colors=colour, linewidths=1)
+            handles.append(Line2D([], [], color=colour, linewidth=1, label=name))
+    if measurement.estimate.detected and measurement.frame == "sky":
+        centre = [np.median(values[:100_000]) for values in _source_positions(measurement, sky_axes)]
+        angle, ends = (
+            np.radians(measurement.estimate.angle_deg),
+            np.array([-1, 1]) * np.ptp(x) * arcmin / 8,
+        )
+        line = east(centre[0]) + ends * np.sin(angle), north(centre[1]) + ends * np.cos(angle)
+        handles += axes.plot(
+            *line, color=COLOURS[1], label=f"Polarization, {measurement.estimate.angle_deg:.0f}°"
+        )
+    axes.set(xlim=east(x[[0, -1]]), ylim=north(y[[0, -1]]))
+    axes.set(xlabel="East of the pointing (′)", ylabel="North of the pointing (′)")
+    mark_compass(axes, (0.96, 0.04), "black")
+    if handles:
+        legend_above(axes, 3, handles=handles)
+    return axes
 
 
 def _source_positions(measurement: Measurement, sky_axes: dict) -> list[np.ndarray]:
@@ -85,3 +105,53 @@ def _source_positions(measurement: Measurement, sky_axes: dict) -> list[np.ndarr
     events = max(own, key=lambda columns: len(columns["factor"]))
     chosen = (events["factor"] > 0) & np.isfinite(events["sky_x"] + events["sky_y"])
     return [events[name][chosen] for name in ("sky_x", "sky_y")]
+
+
+def plot_map(polarization: "PolarizationMap", axes: Axes | None = None) -> Axes:
+    """The map's net counts, and a bar along the electric vector in each pixel that is detected after trials.
+
+    Args:
+        polarization: `measurement.map`.
+        axes: To draw on; by default new ones.
+    """
+    axes, grid = axes or new_axes(), polarization.grid
+    step = grid.pixel_arcsec / 60
+    east, north = (
+        sign * step * (first + np.arange(count + 1) - 0.5)
+        for sign, first, count in ((-1, grid.first.real, grid.shape[1]), (1, grid.first.imag, grid.shape[0]))
+    )
+    label = f"Net counts in a pixel of {grid.pixel_arcsec:g}″"
+    _show_counts(axes, polarization.intensity, (*east[[0, -1]], *north[[0, -1]]), label)
+    rows, columns = np.nonzero(polarization.detected)
+    if len(rows):
+        degree, angle = polarization.degree[rows, columns], np.radians(polarization.angle_deg[rows, columns])
+        # A bar of the key's degree spans one pixel. It is a round value that few bars exceed.
+        key = min((d for d in _KEY_DEGREES if d >= np.quantile(degree, 0.8)), default=1)
+        bars = axes.quiver(
+            east[columns] - step / 2,
+            north[rows] + step / 2,
+            degree * np.sin(angle),
+            degree * np.cos(angle),
+            scale=key / step,
+            width=min(0.007, 0.15 / max(grid.shape)),
+            **_BARS,
+        )
+        axes.quiverkey(bars, 0.08, 1.03, key, f"Degree of {key:.0%}", labelpos="E")
+    title = f"{len(rows):,} of {polarization.trials:,} pixels pass {polarization.threshold:.1f} σ"
+    axes.set_title(title, loc="right", fontsize="medium")
+    axes.set_xlabel(f"East of RA {grid.plane.ra_deg:.4f}° (′)")
+    axes.set_ylabel(f"North of Dec {grid.plane.dec_deg:.4f}° (′)".replace("-", "−"))
+    mark_compass(axes, (0.96, 0.04), "black")
+    return axes
+
+
+def _show_counts(axes: Axes, image: np.ndarray, extent: Any, label: str) -> None:
+    positive = image[image > 0]
+    norm = AsinhNorm(max(float(np.median(positive)), 1) if positive.size else 1, vmin=0)
+    shown = axes.imshow(image, _GRAYS, norm, origin="lower", extent=extent, interpolation="nearest")
+    ticks = [0, *(10**n for n in range(9) if norm.linear_width / 3 < 10**n <= image.max())]
+    bar = axes.figure.colorbar(
+        shown, label=label, shrink=0.8, ticks=ticks if len(ticks) > 2 else MaxNLocator(4)
+    )
+    bar.ax.yaxis.set_major_formatter("{x:,.0f}")
+    bar.ax.yaxis.set_minor_locator(NullLocator())

@@ -1,4 +1,4 @@
-"""One look for every figure, drawn without pyplot's global state."""
+"""One look for every figure. Those that are written to files leave pyplot's global state alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
@@ -41,6 +42,26 @@ def figure(path: Path, width: float = 6.5, height: float = 4.0) -> Iterator[Figu
         _plain_log_labels(drawing)
         with atomic_path(path) as partial:
             drawing.savefig(partial, metadata={"Creator": f"densemble {__version__}"})
+
+
+def new_axes(rows: int = 1, **keywords: Any) -> Any:
+    """For a plot that is given none: axes on a new pyplot figure, which a notebook or `plt.show` displays.
+
+    Several rows share their x axis. `keywords` go to each, as `projection="polar"` does.
+    """
+    from matplotlib import pyplot
+
+    with mpl.rc_context(_STYLE):
+        return pyplot.subplots(rows, sharex=True, layout="constrained", subplot_kw=keywords)[1]
+
+
+def legend_above(axes: Axes, columns: int = 4, **keywords: Any) -> None:
+    """Where it can hide no data. Labels stay text."""
+    legend = axes.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, frameon=False, **keywords
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def _plain_log_labels(drawing: Figure) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from densemble.errors import DensembleError, InputError
 from densemble.polarimetry.observation import screening
-from densemble.polarimetry.observation.binning import axis_of, check_one_clock, kernel_half_width, parts
+from densemble.polarimetry.observation.binning import bin_sample, check_one_clock, kernel_half_width
 from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.calibrated import Calibrated, by_beams, by_simulation
 from densemble.polarimetry.observation.exposure import PIECE, Exposure, added, by_file
@@ -112,8 +112,7 @@ def _measure(paths: tuple[Path, ...], analysis: Analysis) -> Measurement:
         model=calibrated.model,
         units=units,
         agreement=agreement(units),
-        axis=axis_of(analysis),
-        bins=[Bin.of(*part) for part in parts(sample, analysis, band)],
+        binned=bin_sample(sample, analysis, band, exposures),
         unfolded=unfolded,
         smooth=smooth,
         point_source=point_source,

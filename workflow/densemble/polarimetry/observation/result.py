@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from densemble.polarimetry.observation.binning import Axis
+from densemble.polarimetry.observation.binned import Axis, Binned
 from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.exposure import Exposure, Frame, added, by_file, within
 from densemble.polarimetry.observation.good_times import live_time
@@ -43,8 +43,7 @@ class Measurement:
     model: str | None
     units: dict[str, Bin]
     agreement: Agreement | None
-    axis: Axis | None
-    bins: Sequence[Bin]
+    binned: Binned | None
     unfolded: "Unfolded | None"
     smooth: "SmoothCurve | None"
     notes: Sequence[str]
@@ -53,6 +52,15 @@ class Measurement:
     library: Library
     point_source: "PointSource | None" = None
     map: "PolarizationMap | None" = None
+
+    @property
+    def axis(self) -> Axis | None:
+        """That of the `low` and `high` of the `bins`."""
+        return self.binned.axes[-1] if self.binned else None
+
+    @property
+    def bins(self) -> Sequence[Bin]:
+        return self.binned.bins if self.binned else []
 
     @property
     def spurious(self) -> Literal["subtracted", "bounded", "none"]:
@@ -104,8 +112,8 @@ class Measurement:
         if self.units:
             binned["units"] = {name: unit.values() for name, unit in self.units.items()}
             binned["unit_agreement"] = self.agreement and asdict(self.agreement)
-        if self.axis:
-            binned |= {"bin_axis": self.axis, "bins": [part.as_dict() for part in self.bins]}
+        if self.binned:
+            binned |= self.binned.as_dict()
         if self.unfolded:
             bins = [part.as_dict() for part in self.unfolded.bins]
             binned["true_energy"] = {"bins": bins, "covariance": self.unfolded.covariance.tolist()}

@@ -1,20 +1,24 @@
 """A measurement in words, for the terminal and the page. A weak signal is shown as a limit only."""
 
 import math
-from collections.abc import Sequence
 
 from tabulate import tabulate
 
+from densemble.polarimetry.observation.estimate_text import (
+    COLUMNS,
+    TRUE_ENERGY,
+    angle_text,
+    bin_table,
+    degree_text,
+    estimate_cells,
+    percent,
+)
 from densemble.polarimetry.observation.exposure import FRAMES, by_file
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sample import Bin
 from densemble.polarimetry.observation.screening import STRAYS, findings_of
-from densemble.polarimetry.observation.stokes import Estimate
 from densemble.storage.rounding import with_error
 
-AXIS_NAMES = {"energy": "Energy (keV)", "time": "Time (s)", "phase": "Pulse phase"}
-TRUE_ENERGY = "True energy (keV)"
-_COLUMNS = ("Degree", "Angle", "MDP99", "Significance")
 _CORRECTIONS = {
     "mission": "in Level 2",
     "carried over": "by carrying over Level 2's correction",
@@ -24,22 +28,6 @@ _SPURIOUS = {
     "bounded": "not subtracted; allowed for in the significance",
     "none": "not subtracted (simulated data)",
 }
-
-
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.{2 if fraction < 0.01 else 1}f}%"
-
-
-def degree_text(estimate: Estimate) -> str:
-    if estimate.upper_limit is not None:
-        return f"< {percent(estimate.upper_limit)}"
-    return with_error(100 * estimate.degree, 100 * estimate.degree_error, unit="%")
-
-
-def angle_text(estimate: Estimate) -> str:
-    return (
-        with_error(estimate.angle_deg, estimate.angle_error_deg, unit="°") if estimate.detected else "unknown"
-    )
 
 
 def overview(measurement: Measurement) -> list[tuple[str, str]]:
@@ -68,6 +56,8 @@ def overview(measurement: Measurement) -> list[tuple[str, str]]:
     ]
     if measurement.point_source:
         rows += measurement.point_source.rows()
+    if measurement.map:
+        rows += measurement.map.rows()
     if test := measurement.agreement:
         rows.append(
             (
@@ -93,45 +83,23 @@ def _spurious_text(measurement: Measurement) -> str:
     return text + f", and {percent(estimate.spurious_floor)} may be left" * bool(estimate.spurious_floor)
 
 
-def bin_table(axis: str, bins: Sequence[Bin]) -> list[list[str]]:
-    """A header and a row for each bin."""
-    rows = [[axis, "Events", *_COLUMNS]]
-    for part in bins:
-        span = " to ".join(f"{round(edge, 3):.13g}" for edge in (part.low, part.high))
-        rows.append([span, f"{part.events:,}", *_cells(part.estimate)])
-    return rows
-
-
 def _unit_table(units: dict[str, Bin]) -> list[list[str]]:
-    rows = [["Unit", "Events", *_COLUMNS, "q", "u"]]
-    for name, unit in units.items():
-        e = unit.estimate
-        stokes = [with_error(e.q, e.q_error), with_error(e.u, e.u_error)] if e else ["", ""]
-        rows.append([name, f"{unit.events:,}", *_cells(e), *stokes])
-    return rows
-
-
-def _cells(estimate: Estimate | None) -> list[str]:
-    if estimate is None:
-        return ["too little signal", "", "", ""]
-    return [
-        degree_text(estimate),
-        angle_text(estimate),
-        percent(estimate.mdp99),
-        f"{estimate.significance:.1f} σ",
-    ]
+    rows = ([name, f"{unit.events:,}", *estimate_cells(unit.estimate)] for name, unit in units.items())
+    return [["Unit", "Events", *COLUMNS], *rows]
 
 
 def tables(measurement: Measurement) -> list[list[list[str]]]:
     found = [_unit_table(measurement.units)] if measurement.units else []
-    if measurement.axis:
-        found.append(bin_table(AXIS_NAMES[measurement.axis], measurement.bins))
+    if measurement.binned:
+        found += measurement.binned.tables()
     if measurement.unfolded:
         found.append(bin_table(TRUE_ENERGY, measurement.unfolded.bins))
     if curve := measurement.smooth:
-        header = [f"Smoothed over ±{curve.half_width:.2g} keV at", *_COLUMNS]
+        header = [f"Smoothed over ±{curve.half_width:.2g} keV at", *COLUMNS]
         points = zip(curve.energy[::4], curve.estimates[::4], strict=True)
-        found.append([header, *([f"{energy:.2f} keV", *_cells(estimate)] for energy, estimate in points)])
+        found.append(
+            [header, *([f"{energy:.2f} keV", *estimate_cells(estimate)] for energy, estimate in points)]
+        )
     return found
 
 
