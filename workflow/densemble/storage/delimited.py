@@ -93,8 +93,7 @@ class Delimited:
         columns = self._split(max(width, len(self.names)))
         if not columns or any(_is_oddly_quoted(chunk) for column in columns for chunk in column.chunks):
             return None
-        # Empty cells, spaces and the marks # % ! all sort before "&".
-        if pc.min(columns[0]).as_py() < "&" or pc.any(pc.starts_with(columns[0], "//")).as_py():
+        if any(map(_may_hold_blanks_or_marks, columns[0].chunks)):
             marked = pc.match_substring_regex(columns[0], rf"^\s*{COMMENT_MARK}")
             blank = reduce(pc.and_, map(_empty, columns))
             cells = columns[0].filter(marked).to_pylist()
@@ -192,6 +191,15 @@ def _is_oddly_quoted(cells: pa.Array) -> bool:
     """A stray quote takes the following rows into its cell, and Arrow keeps one that follows a space."""
     text = bytes(cells.buffers()[2] or b"")
     return b"\n" in text or b"\r" in text or (b'"' in text and b' "' in text)
+
+
+def _may_hold_blanks_or_marks(cells: pa.Array) -> bool:
+    """From each cell's first byte, which is several times faster than Arrow's searches."""
+    starts = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+    if not np.diff(starts).all():
+        return True
+    first = np.frombuffer(cells.buffers()[2] or b"", np.uint8).take(starts[:-1]).tobytes()
+    return any(mark in first for mark in b" \t#%!/")
 
 
 def _empty(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -34,11 +34,11 @@ class Row:
     cells: list[str]
     is_comment: bool = False
 
-    @property
+    @cached_property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell.lower() not in MISSING]
 
-    @cached_property
+    @property
     def has_number(self) -> bool:
         return any(map(possible_marks, self.cells))
 
@@ -89,15 +89,17 @@ def sample_rows(content: pa.Buffer, separator: str) -> list[Row]:
 
 def find_separator(content: pa.Buffer) -> str:
     """A space stands for any run of spaces and tabs. A table of one column gets a tab."""
-    samples = {separator: sample_rows(content, separator) for separator in "\t;|, "}
+    lines = sample_rows(content, "\0")
+    text = "".join(row.cells[0] for row in lines)
+    samples = {separator: sample_rows(content, separator) for separator in "\t;|, " if separator in text}
     fitting = [separator for separator, rows in samples.items() if _is_split(rows, separator)]
-    last = next(row for row in reversed(samples["\t"]) if not row.is_comment)
+    last = next(row for row in reversed(samples.get("\t", lines)) if not row.is_comment)
     if " " in fitting and (fitting == [" "] or any(map(_holds_several_numbers, last.cells))):
         return " "
     if fitting := [separator for separator in fitting if separator != " "]:
         return max(fitting, key=lambda separator: _longest_even_run(samples[separator]))
     # Commas in the header alone, or in the data alone, are a fault that the reader then names.
-    rows = [row for row in samples[","] if not row.is_comment]
+    rows = [row for row in samples.get(",", lines) if not row.is_comment]
     first = next((index for index, row in enumerate(rows) if row.has_number), len(rows) - 1)
     near = rows[max(first - 1, 0) : first] + [row for row in rows if row.has_number]
     return (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,13 +28,14 @@ class NumeralError(Exception):
         self.index, self.cause = index, cause
 
 
-def possible_marks(cell: str) -> set[str]:
+@lru_cache(4096)
+def possible_marks(cell: str) -> tuple[str, ...]:
     """The decimal marks under which `cell` is a number: none for text, both for 12 or 1,234."""
-    return {mark for mark, pattern in _PATTERNS.items() if pattern.match(cell)}
+    return tuple(mark for mark, pattern in _PATTERNS.items() if pattern.match(cell))
 
 
 def evident_marks(cells: Iterable[str]) -> set[str]:
-    return {marks.pop() for marks in map(possible_marks, cells) if len(marks) == 1}
+    return {marks[0] for marks in map(possible_marks, cells) if len(marks) == 1}
 
 
 def without_gaps(cells: pa.Array) -> pa.Array:
