@@ -30,6 +30,7 @@ def test_a_merged_key_may_be_overridden():
         ("a:\n  b: 1\n  b: 2\n", "line 3: the key 'b' is already set on line 2"),
         ("a:\n\tb: 1\n", "line 2.*not tabs"),
         ("a:\u00a01\nb: 2", "no-break space"),
+        ("```yaml\na: 1\n```", "delete the ``` lines"),
         ("a:1", "space after the colon"),
         ("a: !!python/name:os.getcwd", "line 1"),
         (b"a: \xb5", "UTF-8"),

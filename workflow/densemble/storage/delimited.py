@@ -77,7 +77,7 @@ class Delimited:
             if name.casefold() in (cell.lstrip("# ").casefold() for cell in row.cells):
                 return (
                     f"; line {row.line} has that name, but line {self._header.line} reads as the header: "
-                    "if that holds units or notes, delete it"
+                    "if that holds units, notes or a faulty value, delete it"
                 )
         return ""
 
@@ -199,7 +199,7 @@ def _may_hold_blanks_or_marks(cells: pa.Array) -> bool:
     if not np.diff(starts).all():
         return True
     first = np.frombuffer(cells.buffers()[2] or b"", np.uint8).take(starts[:-1]).tobytes()
-    return any(mark in first for mark in b" \t#%!/")
+    return any(mark in first for mark in b" \t#%!/`")
 
 
 def _empty(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -14,7 +14,8 @@ import pyarrow as pa
 from densemble.errors import InputError
 from densemble.storage.numerals import MISSING, possible_marks
 
-COMMENT_MARK = r"(#+|%|!|//)"
+# Text that was copied from a web page may bring its code fence.
+COMMENT_MARK = r"(#+|%|!|//|```)"
 # A spreadsheet writes #N/A and the like in place of a value, and that row is no comment.
 COMMENT = re.compile(rf"[ \t]*(?!#(N/A|[A-Z/0]+[!?]|##+[,;\t|])){COMMENT_MARK}")
 _SAMPLE_ROWS, _SAMPLE_ROWS_AND_COMMENTS = 300, 10_000

@@ -87,6 +87,8 @@ def parse_yaml(text: str | bytes, source: str) -> dict[str, Any]:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         mend = "; indent with spaces, not tabs" if "'\\t'" in cause else ""
+        if "'`'" in cause:
+            mend = "; delete the ``` lines round pasted text, or put the value in quotes"
         if error.problem_mark and ":\u00a0" in (error.problem_mark.buffer or ""):
             mend += "; a colon is followed by a no-break space, as pasted text may be: type a plain one"
         raise InputError(f"{source}{line}: {cause}{mend}") from None
