@@ -125,6 +125,15 @@ def test_a_blank_in_an_ascii_extension_is_no_zero(tmp_path):
     np.testing.assert_array_equal(read_table(path).numbers("n", missing=True), [12345, np.nan])
 
 
+@pytest.mark.parametrize("form", ["sextractor", "mrt"])
+def test_catalogues_whose_header_has_a_line_for_each_column(tmp_path, form):
+    path = tmp_path / "catalogue.txt"
+    path.write_text("# 1 NUMBER Running number\n# 2 MASS Its mass\n1 90.5\n2 1.234\n3 987\n")
+    if form == "mrt":
+        Table({"n": [1, 2, 3], "mass": MASSES}).write(path, format="ascii.mrt", overwrite=True)
+    assert read_table(path).numbers("mass").tolist() == MASSES
+
+
 def test_hdf5_groups_and_the_two_layouts_of_pandas(tmp_path):
     block = np.column_stack([np.zeros(3), MASSES])
     with h5py.File(path := tmp_path / "a.h5", "w") as file:
@@ -135,7 +144,12 @@ def test_hdf5_groups_and_the_two_layouts_of_pandas(tmp_path):
         )
         file["rows/table"].attrs["values_block_0_kind"] = np.bytes_(pickle.dumps(["w", "mass"], 0))
         file["fixed"].attrs["pandas_type"], file["rows"].attrs["pandas_type"] = "frame", "frame_table"
-        file["plain/w"] = np.ones(3)
+        file["plain/w"], file["fixed/block1_items"] = np.ones(3), np.array([b"ok"])
+        bits = h5py.h5d.create(
+            file.id, b"fixed/block1_values", h5py.h5t.STD_B8LE, h5py.h5s.create_simple((3, 1))
+        )
+        bits.write(h5py.h5s.ALL, h5py.h5s.ALL, np.array([[1], [0], [1]], np.uint8), h5py.h5t.STD_B8LE)
+    assert read_table(path, "fixed").numbers("ok").tolist() == [1, 0, 1]
     for name in ("/plain", "fixed", "rows"):
         assert read_table(path, name).numbers("mass").tolist() == MASSES
     with pytest.raises(InputError, match="fixed, plain, rows"):
@@ -166,6 +180,8 @@ def test_columns_in_memory(make):
         table.numbers("text")
 
 
-def test_columns_of_unlike_lengths():
+def test_columns_that_make_no_table():
+    with pytest.raises(InputError, match="neither real numbers nor text"):
+        read_table({"a": np.array([1j])}).numbers("a")
     with pytest.raises(InputError, match="'a' has 2, 'b' has 1"):
         read_table({"a": [1, 2], "b": [1]})

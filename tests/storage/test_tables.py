@@ -123,6 +123,7 @@ def test_the_rest_of_the_file_decides_what_a_cell_means(tmp_path, text, expected
         ("x,y\n# 1,2\n", "no rows"),
         ("x y z\n1 2 3\n1  3\n4 5 6\n", "line 3: 2 cells"),
         ("# x y\n1 2 3\n", "add a header"),
+        ("# column 1: y\n# column 2: x\n1 2 3\n", "add a header"),
         ("y,x\na,1\nb,2\nTotal,3\n", "totals"),
         ('x,y\n1,"a\n2,b\n3,c\n', "quote"),
         ("X,X\n1,2\n", "ambiguous"),

@@ -1,15 +1,28 @@
 """Outputs that appear whole or not at all, and never in the place of a user's file."""
 
+import gzip
+import hashlib
 import os
+import re
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from glob import escape
 from pathlib import Path
 
+from densemble.caches import cache_folder
 from densemble.errors import InputError
-from densemble.storage.authorship import is_ours, remember
+
+# The mark in a FITS header, a figure's metadata, a page or a script. Each lies near one end of its file.
+_MARK = re.compile(
+    rb"CREATOR = 'densemble |/ densemble model behind|(Creator\0|/Creator \(|<dc:title>)densemble "
+    rb"|<footer>densemble |\A# Written by densemble |\Aset -e\nxpbin .*densemble:cube_alpha075"
+)
+_END_BYTES = 1 << 18
+# These have no room for a mark, so the cache remembers what was written to them.
+_UNMARKED = (".csv", ".tsv")
 
 
 @contextmanager
@@ -20,7 +33,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         yield partial
         _flush(partial)
         partial.replace(path)
-        remember(path)
+        _remember(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -58,7 +71,7 @@ def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None] = ()) ->
     files = [Path("/dev/stdin") if path == Path("-") else path for path in inputs if path]
     if any(file.exists() and output.samefile(file) for file in files):
         raise InputError(f"{output}: the output would replace an input; choose another name")
-    if output.is_file() and output.stat().st_size and not is_ours(output):
+    if output.is_file() and output.stat().st_size and not _is_ours(output):
         raise InputError(
             f"{output}: the output would replace an input or another file that densemble did not write; "
             "choose another name, or delete it"
@@ -79,3 +92,38 @@ def _flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _is_ours(path: Path) -> bool:
+    """Whether densemble wrote the file, and so may replace it."""
+    if path.suffix.lower() in _UNMARKED:
+        return _record(path).is_file() and _record(path).read_text() == _digest(path)
+    with path.open("rb") as file:
+        start = file.read(_END_BYTES)
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - _END_BYTES, 0))
+        end = file.read()
+        if start.startswith(b"PAR1"):
+            file.seek(max(size - 8 - int.from_bytes(end[-8:-4], "little"), 0))
+            return b'"densemble": "' in file.read()
+    if start.startswith(b"\x1f\x8b"):
+        with suppress(OSError, EOFError, zlib.error), gzip.open(path) as unpacked:
+            start = unpacked.read(_END_BYTES)
+    return bool(_MARK.search(start) or _MARK.search(end))
+
+
+def _remember(path: Path) -> None:
+    """Record that densemble wrote this file. Without the record, a later run refuses to replace it."""
+    if path.suffix.lower() in _UNMARKED:
+        with suppress(OSError):
+            _record(path).parent.mkdir(parents=True, exist_ok=True)
+            _record(path).write_text(_digest(path))
+
+
+def _record(path: Path) -> Path:
+    return cache_folder() / "written" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -13,7 +13,7 @@ def take(columns: Mapping[str, np.ndarray], rows: np.ndarray | slice) -> dict[st
 
 
 def join(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """End to end, with the columns that all have."""
+    """The tables one below another, with only the columns that all of them have."""
     if len(parts) == 1:
         return dict(parts[0])
     names = [name for name in parts[0] if all(name in part for part in parts)]

@@ -200,14 +200,16 @@ def _without_mark(comment: Row, separator: str) -> Row:
 
 
 def _commented_header(comments: list[Row], data: Row) -> Row | None:
-    """The lowest comment that has a name for each column; one that reads as a remark comes last."""
+    """The lowest comment that has a name for each column, and does not read as a remark."""
     named = []
     for row in comments:
         if row.cells[:1] == ["#"] and row.width > len(data.cells):
             row = replace(row, cells=row.cells[1:])
         if data.width <= row.width <= len(data.cells) and not all(map(possible_marks, row.filled)):
             named.append(row)
-    return min(reversed(named), key=_is_remark, default=None)
+    # A remark may still be the header, as "# from to" is, if it comes last and is the only one that fits.
+    is_alone = len(named) == 1 and named[0].line == comments[-1].line
+    return next((row for row in reversed(named) if is_alone or not _is_remark(row)), None)
 
 
 def _is_remark(row: Row) -> bool:

@@ -19,12 +19,12 @@ _IN_ROOT_FILE = re.compile(r"(.*\.root):(.+)", re.IGNORECASE)
 
 
 def file_of(path: Path) -> Path:
-    """Without the name of a histogram, as in file.root:name."""
+    """The file itself, where `path` may be FILE.root:HISTOGRAM."""
     return Path(named[1]) if (named := _IN_ROOT_FILE.fullmatch(str(path))) else path
 
 
 def read_matrix(path: Path, errors: bool = False) -> np.ndarray:
-    """A ROOT histogram comes with its underflow and overflow, and x along the rows; or its `errors` do."""
+    """A ROOT histogram gives its contents, or its `errors`, with underflow and overflow, and x in rows."""
     if named := _IN_ROOT_FILE.fullmatch(str(path)):
         with naming(path), open_root(file_of(path)) as file:
             known = file.keys(filter_classname=["TH1*", "TH2*"], cycle=False)

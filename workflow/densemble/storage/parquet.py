@@ -44,7 +44,7 @@ def table_writer(
 
 
 def _refuse_other_kind(path: Path, form: Format) -> None:
-    """Tracks and their events are often named alike, and a slip must not cost the tracks."""
+    """Tracks and their events are often named alike, and a mistyped output must not replace the tracks."""
     try:
         kind = read_stamp(path).get("kind", form.kind)
     except (InputError, OSError):
@@ -87,7 +87,7 @@ def open_parquet(path: Path | pa.Buffer, form: Format | None = None) -> Iterator
 
 @lru_cache(maxsize=8)
 def _footer(path: Path, version: tuple[int, ...]) -> pq.FileMetaData:
-    """It lists every row group, so parsing it anew for each would take quadratic time."""
+    """Cached, since the footer lists every row group and a reader may reopen the file for each group."""
     return pq.read_metadata(path)
 
 

@@ -1,4 +1,4 @@
-"""Rules hand stages whole outputs. A folder among them has a Parquet file for each pool or part."""
+"""A shard of a study's data is one Parquet file, or a folder with a file for each pool or part."""
 
 import hashlib
 import json
@@ -13,12 +13,12 @@ def part_file(folder: Path, part: str) -> Path:
 
 
 def shard_files(shards: Iterable[Path], part: str) -> list[Path]:
-    """A shard that is a file holds the one part alone."""
+    """The file of `part` in each shard."""
     return [part_file(shard, part) if shard.is_dir() else shard for shard in shards]
 
 
 def data_digest(path: Path) -> str:
-    """Of the values in a Parquet file, whichever version of densemble or of its compression wrote them."""
+    """A digest of the values in a Parquet file, blind to its provenance and its compression."""
     with open_parquet(path) as file:
         digest = hashlib.sha256(json.dumps([file.schema_arrow.names, stamp_of(file).get("shapes")]).encode())
         for group in range(file.num_row_groups):

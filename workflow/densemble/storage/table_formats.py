@@ -104,6 +104,8 @@ def _fits(file: File, extension: str | None) -> Typed:
         if isinstance(unit, fits.TableHDU):
             stored = np.strings.strip(np.asarray(data)[name])
             return np.ma.masked_array(values, np.isin(stored, [b"", str(column.null).strip().encode()]))
+        if column.format.endswith("L"):
+            return np.ma.masked_array(values, np.asarray(data)[name] == 0)
         if column.null is None or values.dtype.kind not in "iuf":
             return values
         # The standard's TNULL is the value before scaling, and astropy writes the one after it.
@@ -137,7 +139,12 @@ def _hdf5(file: File, wanted: str | None) -> Typed:
     def read(name: str) -> np.ndarray:
         dataset, steps = columns[name]
         with reading("HDF5"):
-            values = dataset[steps[0] if steps else ()]
+            if isinstance(kind := dataset.id.get_type(), h5py.h5t.TypeBitfieldID):
+                # pandas stores true and false as bit fields, which h5py does not convert.
+                values = np.empty(dataset.shape, dataset.dtype)
+                dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, kind)
+            else:
+                values = dataset[steps[0] if steps else ()]
         return values[:, steps[1]] if steps[1:] else values
 
     root.visititems(add)
@@ -195,6 +202,7 @@ def _astropy(file: File, _: str | None, **options: str) -> Typed:
     return Typed.of(Table.read(io.BytesIO(whole(file)), **options))
 
 
+# The first bytes, the endings that promise the format, its name in messages, and its reader.
 _FORMATS: list[tuple[bytes, str, str, Callable[[File, str | None], Typed | Delimited]]] = [
     (rb"PAR1[\x00-\x1f]", ".parquet .parq .pq", "Parquet", _parquet),
     (rb"root\0", ".root", "ROOT", _root),
@@ -214,4 +222,11 @@ _FORMATS: list[tuple[bytes, str, str, Callable[[File, str | None], Typed | Delim
         "a VOTable",
         partial(_astropy, format="votable"),
     ),
+    (
+        rb"#\s+1 [A-Z].*\n#\s+\d+ [A-Z]",
+        "",
+        "a SExtractor catalogue",
+        partial(_astropy, format="ascii.sextractor"),
+    ),
+    (rb"(?s).*\nByte-by-byte Description", "", "a CDS table", partial(_astropy, format="ascii.cds")),
 ]

@@ -34,7 +34,7 @@ _EVENT_COLUMNS = ("flag", "phi_first", "phi_moments", "weight_moments")
 
 
 class _Subset:
-    """Some rows of a source. With `entries`, they are the entries of its lists, and other cells repeat."""
+    """Chosen rows of a source. With `entries`, each entry of its lists is a row, and other cells repeat."""
 
     def __init__(self, source: "_Source", rows: np.ndarray, entries: np.ndarray | None = None) -> None:
         self._source, self._rows, self._entries = source, rows, entries

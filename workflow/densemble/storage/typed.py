@@ -40,7 +40,10 @@ class Typed:
         # Astropy may store a column's mask beside it.
         if f"{name}.mask" in self.names:
             values = np.ma.masked_array(values, np.asarray(self._read(f"{name}.mask"), bool))
-        return to_arrow(values)
+        try:
+            return to_arrow(values)
+        except pa.ArrowNotImplementedError:
+            raise InputError(f"column {name!r} holds neither real numbers nor text") from None
 
     def parse(self, cells: pa.Array) -> pa.Array:
         return parse_numbers(cells)
