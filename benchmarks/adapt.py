@@ -20,6 +20,8 @@ from densemble.tracks.batch import concatenate
 from densemble.tracks.files import read_tracks
 from densemble.tracks.simulation.settings import Detector, Source
 
+CLOCK = "wall-clock and CPU seconds"
+TIMED = ("detector", "s", "CPU s")
 FAR = Detector(
     pressure=950, diffusion=85, gain=70, noise=5, threshold=12, trigger_threshold=60, attachment=0.2
 )

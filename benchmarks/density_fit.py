@@ -14,6 +14,7 @@ from densemble.likelihood.model import Model
 from densemble.likelihood.sample import FitSample
 from densemble.statistics.resampling import Resamples
 
+CLOCK = "CPU seconds on one thread"
 ROWS, REPLICATES = 1_000_000, 200
 
 

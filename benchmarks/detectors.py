@@ -14,6 +14,8 @@ from densemble.polarimetry.reconstruct import reconstruct_file, survey_file
 from densemble.storage.parquet import read_columns
 from densemble.tracks.simulation.settings import Source
 
+CLOCK = "CPU seconds"
+TIMED = ("keV, mbar, gain, pixels", "survey CPU s")
 CONTINUUM_EVENTS, LINE_EVENTS = 150_000, 40_000
 # Pressure in mbar, gain over the nominal one, and the spread of the raw pixels' gains.
 STATES = [

@@ -21,6 +21,7 @@ from densemble.polarimetry.model import Model, load_model
 from densemble.polarimetry.reconstruct import reconstruct, reconstruct_file
 from densemble.tracks.files import read_tracks
 
+CLOCK = "wall-clock seconds"
 CUDA = torch.device("cuda")
 PAPER_MEMBER = preset_member("paper", "gaussian", steps=90, checks=1)
 

@@ -2,7 +2,7 @@
 
 The peers get a radial Epanechnikov kernel of the same half-width. Its ball lies inside the Clara kernel's
 box, so they sum fewer points. They are timed on a subset of the evaluation points, and their time for those
-(but not for the build) is scaled up. All times are CPU time.
+(but not for the build) is scaled up.
 """
 
 import time
@@ -15,6 +15,7 @@ from benchmarks._timing import one_thread, time_call
 from densemble.kde import kernel
 from densemble.kde.density import ClaraKDE
 
+CLOCK = "CPU seconds on one thread"
 _PLACES = 100_000
 _SUBSET = 400
 

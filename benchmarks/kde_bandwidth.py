@@ -1,7 +1,7 @@
 """The choice of bandwidths: its time against statsmodels', and gradient ascent against simulated annealing.
 
 The sample is a mixture of two Gaussians. `error` is the integrated squared error of the estimate over the
-integral of the squared truth, so lower is better. Times are CPU time.
+integral of the squared truth, so lower is better.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from statsmodels.nonparametric.kernel_density import KDEMultivariate
 from benchmarks._timing import one_thread, time_call
 from densemble.kde.density import ClaraKDE
 
+CLOCK = "CPU seconds on one thread"
 _PEAKS = [
     stats.multivariate_normal([0, 0, 0], np.square([1, 3, 0.5])),
     stats.multivariate_normal([2, 1, 0], np.square([0.5, 3, 1])),

@@ -1,4 +1,7 @@
-"""200 bootstrap fits of 360,000 events on cells, against CasADi and Ipopt on the events themselves."""
+"""200 bootstrap fits of 360,000 events on cells, against CasADi and Ipopt on the events themselves.
+
+The plain fit builds its problem for each replicate, and its drawing is not counted.
+"""
 
 import casadi
 import numpy as np
@@ -7,6 +10,7 @@ from benchmarks._timing import one_thread, time_call
 from densemble.likelihood.polarization import Bootstrap, Events
 from densemble.statistics.resampling import Resamples
 
+CLOCK = "CPU seconds on one thread"
 EVENTS, REPLICATES = 360_000, 200
 
 

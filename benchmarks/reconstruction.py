@@ -10,6 +10,7 @@ from densemble.polarimetry.model import load_model
 from densemble.polarimetry.reconstruct import reconstruct
 from densemble.tracks.files import read_tracks
 
+CLOCK = "wall-clock seconds, start-up aside"
 SMALL, LARGE, PAPER_TRACKS = 1_000, 300_000, 8
 
 

@@ -20,6 +20,8 @@ from densemble.tracks.moments import analyse_moments
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate
 
+CLOCK = "CPU seconds on one thread"
+TIMED = ("case", "tracks/s")
 EVENTS, SEED = 150_000, 2027
 PANELS = [
     ("Mission", "Modulation factor", {"mu": "plain", "mu_weighted": "weighted"}),
@@ -54,7 +56,7 @@ def speed():
 
     in_memory(10)
     rate = 100_000 / time_call(lambda: in_memory(100_000)).cpu
-    return [{"case": "in memory, one thread", "quantity": "PL2 tracks/s", "ours": f"{rate:,.0f}"}]
+    return [{"case": "a power law of index 2, in memory", "tracks/s": f"{rate:,.0f}"}]
 
 
 def validation():

@@ -13,6 +13,7 @@ from benchmarks._timing import time_alone
 from densemble.stages.general import prepare
 from tests.merit.toy_study import ToyStudy
 
+CLOCK = "CPU seconds"
 POOL_EVENTS = (360_000, 1_440_000)
 IMAGES = (50_000, 200_000)
 

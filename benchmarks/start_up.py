@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks._timing import time_command
 
+CLOCK = "wall-clock and CPU seconds"
 JOBS = 30
 
 

@@ -1,4 +1,4 @@
-"""Reading and writing tracks, beside astropy reading the same Level-1 files. CPU time on one thread."""
+"""Reading and writing tracks, beside astropy reading the same Level-1 files."""
 
 from collections import deque
 from pathlib import Path
@@ -14,6 +14,7 @@ from densemble.tracks.moments import analyse_moments
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate, simulation_provenance
 
+CLOCK = "CPU seconds on one thread"
 EVENTS = 100_000
 
 

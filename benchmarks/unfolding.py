@@ -8,6 +8,8 @@ import yaml
 
 from benchmarks._timing import time_command
 
+CLOCK = "wall-clock and CPU seconds, with start-up"
+TIMED = ("wall s", "CPU s", "peak MB")
 _PRESET = Path(__file__).parents[1] / "workflow" / "presets" / "talk-unfolding.yaml"
 
 

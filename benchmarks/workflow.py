@@ -7,6 +7,7 @@ import yaml
 
 from benchmarks._timing import time_command
 
+CLOCK = "wall-clock and CPU seconds"
 SIZES = {
     "config.yaml": {},
     "300 members, 100 M tracks": {

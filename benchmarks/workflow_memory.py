@@ -12,6 +12,7 @@ import yaml
 from benchmarks._timing import time_command
 from densemble.planning.records import read_records
 
+CLOCK = "CPU seconds"
 RULES = ("simulate", "train", "moments", "predict")
 
 

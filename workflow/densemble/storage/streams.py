@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
@@ -21,7 +21,7 @@ MOST_STREAMED_BYTES = 2 << 30
 _GZIP = b"\x1f\x8b"
 _PACKED = re.compile(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ")
 # A file on disk, or the bytes of one that was piped in or unpacked.
-File = Path | pa.Buffer
+File: TypeAlias = Path | pa.Buffer
 
 
 def read_bytes(path: Path) -> bytes:

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from densemble.errors import InputError
+from densemble.storage.columns import matching
 from densemble.storage.delimited import Delimited
 from densemble.storage.parquet import open_parquet, stamp_of
 from densemble.storage.streams import File, in_memory, open_stream, reading, unpacked, whole
@@ -40,13 +41,12 @@ def open_source(path: Path, part: str | None) -> Typed | Delimited:
 
 def _chosen(parts: Collection[str], wanted: str | None, kind: str, usual: Collection[str] = ()) -> str:
     """The `wanted` part of a file, else its only part, else its only `usual` one."""
-    found = (
-        [name for name in parts if name.casefold() == wanted.strip("/").casefold()] if wanted else list(parts)
-    )
-    if not wanted and len(found) > 1:
-        found = [name for name in parts if name in usual]
-    if wanted in parts or len(found) == 1:
-        return wanted if wanted in parts else found[0]
+    if wanted:
+        found = [list(parts)[index] for index in matching(list(parts), wanted.lstrip("/") or "/")]
+    else:
+        found = [name for name in parts if name in usual or len(parts) == 1]
+    if len(found) == 1:
+        return found[0]
     raise InputError(f"name one of its {kind} ({', '.join(parts) or 'it has none'}) with --tree, or `tree`")
 
 
@@ -139,12 +139,15 @@ def _hdf5(file: File, wanted: str | None) -> Typed:
     def read(name: str) -> np.ndarray:
         dataset, steps = columns[name]
         with reading("HDF5"):
-            if isinstance(kind := dataset.id.get_type(), h5py.h5t.TypeBitfieldID):
-                # pandas stores true and false as bit fields, which h5py does not convert.
-                values = np.empty(dataset.shape, dataset.dtype)
-                dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, kind)
-            else:
+            try:
                 values = dataset[steps[0] if steps else ()]
+            except OSError:
+                # pandas stores true and false as bit fields, which h5py reads only unconverted.
+                if dataset.dtype.hasobject or dataset.dtype.itemsize != dataset.id.get_type().get_size():
+                    raise
+                values = np.empty(dataset.shape, dataset.dtype)
+                dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, dataset.id.get_type())
+                values = values[steps[0] if steps else ()]
         return values[:, steps[1]] if steps[1:] else values
 
     root.visititems(add)
