@@ -5,7 +5,7 @@ spectrum is fitted to the list's own channels, and gives the mean factor in each
 """
 
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -28,17 +28,46 @@ _FEWEST_AT_NODE = 30
 
 
 @dataclass(frozen=True)
+class Origins:
+    """The modulation that photons of each `true` energy (rows) give at each `measured` one (columns)."""
+
+    true: np.ndarray
+    measured: np.ndarray
+    modulation: np.ndarray
+
+    def slices(self, energy: np.ndarray, count: int) -> np.ndarray:
+        """For each measured energy, the mean true energies of `count` equal shares of its modulation."""
+        total, sizes = self.modulation.sum(axis=0), np.abs(self.modulation)
+        known = np.flatnonzero(total > 0.5 * sizes.sum(axis=0))
+        means = np.empty((len(known), count))
+        for row, column in enumerate(known):
+            shares = sizes[:, column] / sizes[:, column].sum()
+            below, moments = np.append(0, shares.cumsum()), np.append(0, (shares * self.true).cumsum())
+            means[row] = count * np.diff(np.interp(np.linspace(0, 1, count + 1), below, moments))
+            # A simulation's sums have noise of either sign, which cancels only in the signed mean.
+            means[row] += self.modulation[:, column] @ self.true / total[column] - means[row].mean()
+        return np.column_stack([np.interp(energy, self.measured[known], each) for each in means.T]).clip(0.1)
+
+
+@dataclass(frozen=True)
 class ListModulation(Modulation):
     """Here `scale` is the modulation factor itself, and each weight is multiplied by `emphasis`."""
 
     emphasis: Curve = field(kw_only=True)
+    origins: Origins | None = field(kw_only=True)
 
 
 def list_calibrator(place: int, exposure: Exposure, like_xpbin: bool) -> Calibrator:
     responses = exposure.responses
     assert responses is not None
     mean, mean_square = weight_curves(exposure.events["energy"], exposure.events["weight"])
-    return Calibrator((place,), partial(_modulation, responses, mean, mean_square, like_xpbin))
+
+    def modulation(energy: np.ndarray, factor: np.ndarray) -> ListModulation:
+        counts = np.bincount((energy / CHANNEL_WIDTH).astype(np.intp), factor, CHANNELS)
+        span = (energy.min(), energy.max()) if len(energy) else None
+        return channel_modulation(responses, mean * counts, span, mean / mean_square, like_xpbin)
+
+    return Calibrator((place,), modulation)
 
 
 def weight_curves(energy: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,36 +81,41 @@ def weight_curves(energy: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, n
     return np.interp(CHANNEL_CENTRES, nodes, mean), np.interp(CHANNEL_CENTRES, nodes, mean_square)
 
 
-def _modulation(
+def channel_modulation(
     responses: Responses,
-    mean: np.ndarray,
-    mean_square: np.ndarray,
+    observed: np.ndarray,
+    span: tuple[float, float] | None,
+    precision: np.ndarray,
     like_xpbin: bool,
-    energy: np.ndarray,
-    factor: np.ndarray,
 ) -> ListModulation:
+    """`observed` is the source's summed weight in each channel, which is known for energies within `span`.
+
+    `precision` is a channel's expected weight over the variance of its Q.
+    """
     scale = undispersed = responses.factor(CHANNEL_CENTRES)
-    alternatives = {}
+    alternatives, origins = {}, None
     # The factors that densemble exports are against measured energy already.
-    if not like_xpbin and not responses.modulation.is_ours and len(energy):
-        counts = np.bincount((energy / CHANNEL_WIDTH).astype(np.intp), factor, CHANNELS)
-        scale = _dispersed(responses, mean * counts, (energy.min(), energy.max()))
+    if not like_xpbin and not responses.modulation.is_ours and span:
+        scale, origins = _dispersed(responses, observed, span)
         if responses.matrix is None:
             doubted = scale + _OWN_DISPERSION_DOUBT * (undispersed - scale)
             alternatives["energy dispersion"] = Curve(CHANNEL_CENTRES, doubted)
-    # A channel's signal goes as the mean weight and its variance as the mean square, so this is the best.
-    emphasis = _inverse(scale) if like_xpbin else scale * mean / mean_square
+    emphasis = _inverse(scale) if like_xpbin else scale * precision
     if responses.acceptance:
         emphasis = emphasis * _inverse(responses.acceptance(CHANNEL_CENTRES))
     curves = (Curve(CHANNEL_CENTRES, values) for values in (scale, emphasis))
-    return ListModulation(next(curves), np.zeros(CHANNELS), alternatives, emphasis=next(curves))
+    return ListModulation(
+        next(curves), np.zeros(CHANNELS), alternatives, emphasis=next(curves), origins=origins
+    )
 
 
 def _inverse(values: np.ndarray) -> np.ndarray:
     return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
 
 
-def _dispersed(responses: Responses, observed: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+def _dispersed(
+    responses: Responses, observed: np.ndarray, span: tuple[float, float]
+) -> tuple[np.ndarray, Origins]:
     true, matrix = dispersion(responses)
     # A list may have been cut in energy, so channels beyond its events say nothing.
     low, high = max(span[0] - CHANNEL_WIDTH / 2, _FITTED[0]), min(span[1] + CHANNEL_WIDTH / 2, _FITTED[1])
@@ -94,9 +128,9 @@ def _dispersed(responses: Responses, observed: np.ndarray, span: tuple[float, fl
         photons = np.maximum(
             photons * (grouped @ (counts * _inverse(photons @ grouped))) * _inverse(seen), 1e-30
         )
-    own, total = responses.factor(true), photons @ matrix
-    mean = (photons * own) @ matrix * _inverse(total)
-    return np.where(total > 0, mean, responses.factor(CHANNEL_CENTRES))
+    modulated, total = (photons * responses.factor(true))[:, None] * matrix, photons @ matrix
+    mean = np.where(total > 0, modulated.sum(axis=0) * _inverse(total), responses.factor(CHANNEL_CENTRES))
+    return mean, Origins(true, CHANNEL_CENTRES, modulated)
 
 
 def dispersion(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
