@@ -13,7 +13,7 @@ from ixpeobssim.srcmodel.polarization import constant
 from ixpeobssim.srcmodel.roi import xGaussianDisk, xPeriodicPointSource, xPointSource, xROIModel
 from ixpeobssim.srcmodel.spectrum import power_law
 RA, DEC = {RA}, {DEC}
-ROI_MODEL = xROIModel(RA, DEC, %s, xTemplateInstrumentalBkg())
+ROI_MODEL = xROIModel(RA, DEC, %s)
 """
 NOT_SET = [{"case": "DENSEMBLE_XPBIN is not set"}]
 
@@ -38,9 +38,9 @@ def point(flux, degree):
     return f"xPointSource('source', RA, DEC, power_law({flux}, 2.0), constant({degree}), constant(0.5))"
 
 
-def simulated(folder, name, sources, seconds, *options):
+def simulated(folder, name, sources, seconds, *options, background=True):
     """Each unit's list of these sources, given as ixpeobssim's code, in its instrumental background."""
-    (configuration := folder / f"{name}.py").write_text(CONFIGURATION % sources)
+    (configuration := folder / f"{name}.py").write_text(CONFIGURATION % (sources + ", xTemplateInstrumentalBkg()" * background))
     when = ("--startdate", "2024-03-01", "--duration", seconds)
     call("xpobssim", folder, "--configfile", configuration, "--seed", 1, *when, *options)
     return sorted(folder.glob(f"{name}_du?.fits"))

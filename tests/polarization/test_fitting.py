@@ -74,10 +74,16 @@ def test_a_turning_angle_is_found_where_a_constant_shows_nothing(rng):
     fit, constant = fitted(columns, "rotating"), fitted(columns, "constant")
     at_reference = 20 + 80 * (fit.reference_time - START) / DAY - 180
     assert np.abs(pulls(fit, degree=0.15, rate_deg_per_day=80, angle_deg=at_reference)).max() < 3.5
-    assert not constant.detected and constant.goodness.p_value < 1e-6 < 1e-3 < fit.goodness.p_value
+    assert not constant.detected and fit.goodness.p_value > 1e-3
     # The trials cost something, but less than 2σ of the 11.
     assert 0.2 < np.divide(*fit["degree"]) - fit.significance < 2 and fit.significance_over_constant > 8
     assert fit.scan.values[np.argmax(fit.scan.chi_squared)] == pytest.approx(80, abs=8)
+
+
+def test_a_wrong_model_fits_poorly(rng):
+    columns = observe(rng, 30_000, partial(turning, degree=0.5), days=1)
+    assert fitted(columns, "constant").goodness.p_value < 1e-6 < fitted(columns, "rotating").goodness.p_value
+    assert "fits poorly" in " ".join(fitted(columns, "constant").warnings())
 
 
 def test_values_errors_and_intervals_are_the_exact_likelihoods(rng):

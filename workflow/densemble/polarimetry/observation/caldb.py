@@ -112,7 +112,7 @@ class Library:
             weights = self._stated_weights(exposure, modulation, asked, columns)
         else:
             weights = asked or self._usual_weights(exposure, columns)
-            modulation, over = self._modulation_in_caldb(exposure, weights)
+            modulation, over = self.modulation_in_caldb(exposure, weights)
         if weights != "NONE" and weights not in columns:
             raise InputError(
                 f"{exposure.path}: has no column {weights}, the weights that {modulation.path} is for; "
@@ -208,7 +208,7 @@ class Library:
             weighted = "W_MOM" in columns and len(set(exposure.events["W_MOM"][:1000].tolist())) > 1
         return "W_MOM" if weighted and "W_MOM" in columns else "NONE"
 
-    def _modulation_in_caldb(
+    def modulation_in_caldb(
         self, exposure: Exposure, weights: str
     ) -> tuple[ResponseFile, ResponseFile | None]:
         if self.caldb is None:

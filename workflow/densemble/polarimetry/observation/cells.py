@@ -58,18 +58,18 @@ class Cells:
         signal = weight * events["stokes"]
         terms = signal.real, signal.imag, events["factor"] * events["sensitivity"]
         scatter = np.zeros((count, 3, 3))
-        if "variance" in events:  # a spectrum's channel holds many events, and states their scatter
-            scatter[:, 0, 0] = scatter[:, 1, 1] = summed(weight**2 * events["variance"])
-            scatter[:, 2, 2] = summed(terms[2] ** 2 * events["weight_variance"])
-        else:
-            for row, column in combinations_with_replacement(range(3), 2):
-                scatter[:, row, column] = scatter[:, column, row] = summed(terms[row] * terms[column])
+        # A spectrum's channel stands for many events, and states its own variances.
+        relative = events.get("weight_variance", 1)
+        for row, column in combinations_with_replacement(range(3), 2):
+            scatter[:, row, column] = scatter[:, column, row] = summed(terms[row] * terms[column] * relative)
+        if "variance" in events:
+            scatter[:, :2, :2] = summed(weight**2 * events["variance"])[:, None, None] * np.eye(2)
         return cls(
             summed(terms[0]) + 1j * summed(terms[1]),
             summed(terms[2]),
             scatter,
             summed(weight * events.get("chance", 1)),
-            summed(weight**2 * events.get("weight_variance", 1)),
+            summed(weight**2 * relative),
             *_nebula_sums(events, place, count, patches),
         )
 

@@ -51,7 +51,7 @@ def _background_of(source: Exposure, paths: Sequence[Path]) -> tuple[Path, float
     """The file of this unit and time, and what its events count for in the source's region."""
     if not paths:
         return None
-    suitable = [other for other in map(describe_list, paths) if _simultaneous(source, other)]
+    suitable = [other for other in map(describe_list, paths) if simultaneous(source, other)]
     if len(suitable) != 1:
         raise InputError(
             f"{source.path}: {len(suitable)} of the --background files are from its detector unit and time; "
@@ -77,7 +77,7 @@ def check_areas(paths: Sequence[Path]) -> None:
     """Lists that were cut from one exposure to regions of unlike sizes are a source and its background."""
     for first, second in combinations(map(describe_list, paths), 2):
         areas = _area(first), _area(second)
-        if all(areas) and not np.isclose(*areas, rtol=_SAME_AREA) and _simultaneous(first, second):
+        if all(areas) and not np.isclose(*areas, rtol=_SAME_AREA) and simultaneous(first, second):
             raise InputError(
                 f"{first.path} and {second.path}: cut from one exposure to regions of unlike areas (BACKSCAL "
                 f"{areas[0]:.4g} and {areas[1]:.4g}), so they do not add; give a background as --background"
@@ -89,7 +89,7 @@ def _area(exposure: Exposure) -> float:
     return float(area) if isinstance(area, int | float) and area > 0 else 0.0
 
 
-def _simultaneous(first: Exposure, second: Exposure) -> bool:
+def simultaneous(first: Exposure, second: Exposure) -> bool:
     if first.unit != second.unit:
         return False
     return (

@@ -48,7 +48,7 @@ def responses_of(
                 f"{exposure.path}: the ARF and MRF ({', '.join(str(s.name_of('ANCRFILE')) for s in spectra[:2])} in "
                 "the headers) are not here; give them and the RMF with the spectra, or give --caldb DIR"
             )
-        found = library.for_weights(exposure, exposure.weights)
+        found = Responses(*library.modulation_in_caldb(exposure, exposure.weights))
     _check_weights(spectra[0], found.modulation)
     in_caldb = "NONE" if exposure.weights == "NONE" else "W_MOM"
     return replace(found, matrix=matrix or library.find("rmf", exposure, weights=in_caldb))
