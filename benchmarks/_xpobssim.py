@@ -40,7 +40,9 @@ def point(flux, degree):
 
 def simulated(folder, name, sources, seconds, *options, background=True):
     """Each unit's list of these sources, given as ixpeobssim's code, in its instrumental background."""
-    (configuration := folder / f"{name}.py").write_text(CONFIGURATION % (sources + ", xTemplateInstrumentalBkg()" * background))
+    (configuration := folder / f"{name}.py").write_text(
+        CONFIGURATION % (sources + ", xTemplateInstrumentalBkg()" * background)
+    )
     when = ("--startdate", "2024-03-01", "--duration", seconds)
     call("xpobssim", folder, "--configfile", configuration, "--seed", 1, *when, *options)
     return sorted(folder.glob(f"{name}_du?.fits"))

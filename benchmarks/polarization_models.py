@@ -18,9 +18,7 @@ SECONDS, PERIOD, START = 200_000, 7.3, 226_022_400
 PULLS, CONSTANT_SOURCES = 1020, 500
 # In ixpeobssim's code, of E in keV and t in seconds; angles are in radians.
 TURN = f"(2 * np.pi * (t / {PERIOD} - 0.3))"
-DIPOLE = (
-    f"0.5 + np.arctan2(-np.sin(0.9) * np.sin({TURN}), np.sin(1.2) * np.cos(0.9) - np.cos(1.2) * np.sin(0.9) * np.cos({TURN}))"
-)
+DIPOLE = f"0.5 + np.arctan2(-np.sin(0.9) * np.sin({TURN}), np.sin(1.2) * np.cos(0.9) - np.cos(1.2) * np.sin(0.9) * np.cos({TURN}))"
 ANGLE = np.degrees(0.5)
 
 
@@ -31,16 +29,42 @@ def wobbling(phase, degree=0.5, angle_deg=0, swing_deg=10):
 # For each model: the true degree and angle, the true parameters, and the events of one observation.
 SOURCES = {
     "constant": ("0.7 + 0 * E", "0.5 + 0 * E", {"degree": 0.7, "angle_deg": ANGLE}, 6000),
-    "linear": ("(0.3 + 0.06 * (E - 1)).clip(0, 1)", "0.5 + 0 * E", {"degree": 0.3, "degree_slope": 0.06, "angle_deg": ANGLE}, 10_000),
-    "power": ("0.7 * (E / 4) ** 0.3", "0.5 + 0 * E", {"degree": 0.7, "degree_index": 0.3, "angle_deg": ANGLE}, 10_000),
-    "rotating": ("0.7 + 0 * E", f"0.5 + np.radians(80) * (t - {START}) / 86400", {"degree": 0.7, "rate_deg_per_day": 80, "angle_deg": ANGLE}, 6000),
+    "linear": (
+        "(0.3 + 0.06 * (E - 1)).clip(0, 1)",
+        "0.5 + 0 * E",
+        {"degree": 0.3, "degree_slope": 0.06, "angle_deg": ANGLE},
+        10_000,
+    ),
+    "power": (
+        "0.7 * (E / 4) ** 0.3",
+        "0.5 + 0 * E",
+        {"degree": 0.7, "degree_index": 0.3, "angle_deg": ANGLE},
+        10_000,
+    ),
+    "rotating": (
+        "0.7 + 0 * E",
+        f"0.5 + np.radians(80) * (t - {START}) / 86400",
+        {"degree": 0.7, "rate_deg_per_day": 80, "angle_deg": ANGLE},
+        6000,
+    ),
     "rotating-vector": (
         "0.9 + 0 * E",
         DIPOLE,
-        {"degree": 0.9, "angle_deg": ANGLE, "inclination_deg": np.degrees(1.2), "obliquity_deg": np.degrees(0.9), "phase_zero": 0.3},
+        {
+            "degree": 0.9,
+            "angle_deg": ANGLE,
+            "inclination_deg": np.degrees(1.2),
+            "obliquity_deg": np.degrees(0.9),
+            "phase_zero": 0.3,
+        },
         20_000,
     ),
-    wobbling: ("0.7 + 0 * E", f"0.5 + 0.4 * np.sin(2 * np.pi * t / {PERIOD})", {"degree": 0.7, "angle_deg": ANGLE, "swing_deg": np.degrees(0.4)}, 6000),
+    wobbling: (
+        "0.7 + 0 * E",
+        f"0.5 + 0.4 * np.sin(2 * np.pi * t / {PERIOD})",
+        {"degree": 0.7, "angle_deg": ANGLE, "swing_deg": np.degrees(0.4)},
+        6000,
+    ),
 }
 
 
@@ -48,13 +72,22 @@ def _observations(folder, degree, angle, count, events):
     """`count` functions that each fit one observation, of about so many events from 2 to 8 keV."""
     spectrum = f"power_law({count * events / SECONDS / 8}, 2.0)"
     source = f"xPointSource('source', RA, DEC, {spectrum}, lambda E, t, ra, dec: {degree}, lambda E, t, ra, dec: {angle})"
-    lists = simulated(folder, "source", source, SECONDS, "--overwrite", "True", "--deadtime", "0", background=False)
+    lists = simulated(
+        folder, "source", source, SECONDS, "--overwrite", "True", "--deadtime", "0", background=False
+    )
     whole = measure_polarization(lists, caldb=caldb())
-    parts = [p._replace(events=p.events | {"phase": p.events["time"] / PERIOD % 1}) for p in whole.sample.parts]
-    exposures = [exposure.with_columns(phase=part.events["phase"]) for exposure, part in zip(whole.exposures, parts, strict=True)]
+    parts = [
+        p._replace(events=p.events | {"phase": p.events["time"] / PERIOD % 1}) for p in whole.sample.parts
+    ]
+    exposures = [
+        exposure.with_columns(phase=part.events["phase"])
+        for exposure, part in zip(whole.exposures, parts, strict=True)
+    ]
 
     def fitted(sample, model):
-        return fit_model(sample, exposures, whole.analysis.model_copy(update={"fit": model}), sample.estimate())
+        return fit_model(
+            sample, exposures, whole.analysis.model_copy(update={"fit": model}), sample.estimate()
+        )
 
     for index in range(count):
         own = [part.of(slice(index, None, count)) for part in parts]
@@ -81,7 +114,9 @@ def run():
     rows = {}
     with TemporaryDirectory() as name:
         for model, (degree, angle, truths, events) in SOURCES.items():
-            fits = [fit(model) for fit in _observations(Path(name), degree, angle, PULLS // len(truths), events)]
+            fits = [
+                fit(model) for fit in _observations(Path(name), degree, angle, PULLS // len(truths), events)
+            ]
             pulls = np.array([list(_pulls(fit, truths)) for fit in fits])
             rows[model] = {
                 "model": _name(model),

@@ -49,7 +49,11 @@ def turning(columns, degree=0.3, rate=80):
 
 def dipole(columns, inclination=70, obliquity=25, phase_zero=0.3):
     """From vectors: the dipole's direction on the sky, about a spin axis at the position angle 40°."""
-    view, tilt, turn = np.radians(inclination), np.radians(obliquity), 2 * np.pi * (columns["phase"] - phase_zero)
+    view, tilt, turn = (
+        np.radians(inclination),
+        np.radians(obliquity),
+        2 * np.pi * (columns["phase"] - phase_zero),
+    )
     axis = np.stack([np.sin(tilt) * np.cos(turn), np.sin(tilt) * np.sin(turn), np.cos(tilt) + 0 * turn], 1)
     sight = np.array([np.sin(view), 0, np.cos(view)])
     north = np.array([-np.cos(view), 0, np.sin(view)])
@@ -114,7 +118,9 @@ def test_the_rotating_vector_has_the_geometry_of_a_dipole(rng):
 def test_pulls_of_a_rotation_under_a_subtracted_background(rng):
     found = []
     for _ in range(60):
-        columns = observe(rng, 9000, lambda c: np.where(np.arange(9000) < 3000, turning(c, 0.9), 0.3j), days=1)
+        columns = observe(
+            rng, 9000, lambda c: np.where(np.arange(9000) < 3000, turning(c, 0.9), 0.3j), days=1
+        )
         columns["factor"][5000:] = -0.5
         fit = fitted(columns, "rotating", rate_deg_per_day={"lower": -300, "upper": 300})
         found += [*pulls(fit, degree=0.9, rate_deg_per_day=80)]
@@ -198,10 +204,16 @@ def test_two_visits_give_rival_rates_which_are_named(rng):
 def listed(tmp_path_factory):
     """Half polarized, with an angle that follows the phase, and that turns by 1° an arcsecond to the north."""
     folder, rng = tmp_path_factory.mktemp("listed"), np.random.default_rng(5)
-    time, phase, y = START + np.sort(rng.uniform(0, DAY, 20_000)), rng.random(20_000), rng.uniform(280, 320, 20_000)
+    time, phase, y = (
+        START + np.sort(rng.uniform(0, DAY, 20_000)),
+        rng.random(20_000),
+        rng.uniform(280, 320, 20_000),
+    )
     angles = draw_angles(rng, 0.5 * stokes(0.5, 180 * phase + 2.6 * (y - 300.5)))
     more = {"PHASE": ("E", phase)}
-    path = write_level2(folder / "list.fits", time, power_law(rng, 20_000, 2), 2 * np.exp(2j * angles), y=y, more=more)
+    path = write_level2(
+        folder / "list.fits", time, power_law(rng, 20_000, 2), 2 * np.exp(2j * angles), y=y, more=more
+    )
     (folder / "own.py").write_text(
         "import math\n"
         "def swirl(phase, dec, degree=0.3, angle_deg=10, twist=0.8, turns=0.5):\n"
@@ -212,7 +224,11 @@ def listed(tmp_path_factory):
         "def column(pi, degree=0.3): return degree, pi\n"
         "def idle(phase, degree=0.3, width=1): return degree, phase\n"
     )
-    return folder, (path, "--modulation", write_modulation(folder / "factor.fits", lambda energy: 0.5 + 0 * energy))
+    return folder, (
+        path,
+        "--modulation",
+        write_modulation(folder / "factor.fits", lambda energy: 0.5 + 0 * energy),
+    )
 
 
 def test_the_command_fits_a_users_function_of_phase_and_position(listed, measured, densemble):

@@ -41,7 +41,11 @@ def write_spectra(stem, energy, stokes, weight, exposure=EXPOSURE, columns=(), *
 def photons(rng, count, polarization, index=2):
     energy = power_law(rng, count, index, 1.5, 10)
     measured = (energy + 0.17 * np.sqrt(energy) * rng.normal(size=count)).clip(0.1)
-    return measured, 2 * np.exp(2j * draw_angles(rng, factor(energy) * polarization)), rng.uniform(0.3, 1, count)
+    return (
+        measured,
+        2 * np.exp(2j * draw_angles(rng, factor(energy) * polarization)),
+        rng.uniform(0.3, 1, count),
+    )
 
 
 @pytest.fixture
@@ -54,17 +58,24 @@ def folder(tmp_path):
 def test_spectra_give_what_their_events_give(folder, rng, measured):
     energy, stokes, weight = photons(rng, 60_000, 0.5j)
     spectra = measured(*write_spectra(folder / "source", energy, stokes, weight), "--energy-bins", "2,4,8")
-    listed = write_level2(folder / "events" / "list.fits", START + np.arange(60_000), energy, stokes, weight=weight)
+    listed = write_level2(
+        folder / "events" / "list.fits", START + np.arange(60_000), energy, stokes, weight=weight
+    )
     modulation = write_modulation(folder / "events" / "factor.fits", factor)
     events = measured(listed, "--modulation", modulation, "--energy-bins", "2,4,8")
     for ours, theirs in zip([spectra, *spectra["bins"]], [events, *events["bins"]], strict=True):
-        assert (ours["q"], ours["u"]) == pytest.approx((theirs["q"], theirs["u"]), abs=0.1 * theirs["u_error"])
+        assert (ours["q"], ours["u"]) == pytest.approx(
+            (theirs["q"], theirs["u"]), abs=0.1 * theirs["u_error"]
+        )
         assert ours["u_error"] == pytest.approx(theirs["u_error"], rel=0.01)
     assert spectra["spurious"] == "stated" and measured(folder)["u"] == spectra["u"]
 
 
 def test_a_background_is_subtracted_by_its_area_and_exposure(folder, rng, measured, refused):
-    inside = [np.append(*pair) for pair in zip(photons(rng, 40_000, 0.6), photons(rng, 30_000, 0.5j, 0), strict=True)]
+    inside = [
+        np.append(*pair)
+        for pair in zip(photons(rng, 40_000, 0.6), photons(rng, 30_000, 0.5j, 0), strict=True)
+    ]
     sky = write_spectra(folder / "sky", *photons(rng, 180_000, 0.5j, 0), 2 * EXPOSURE, BACKSCAL=3.0)
     named = write_spectra(folder / "source", *inside, BACKFILE="D:\\work\\sky_{}.pha")
     result = measured(*named)
@@ -127,5 +138,9 @@ def test_mrk_501_whose_headers_name_no_response(reference_data, measured, tmp_pa
     assert result["angle_deg"] == pytest.approx(-45, abs=16 / 3) and not result["detected"]
     moved = [shutil.copy(path, tmp_path) for path in folder.glob("*.pha")]
     area, matrix, modulated = (next(folder.glob(f"*.{ending}")) for ending in ("arf", "rmf", "mrf"))
-    for words in (("--caldb", folder), (area, matrix, modulated), ("--arf", area, "--rmf", matrix, "--modulation", modulated)):
+    for words in (
+        ("--caldb", folder),
+        (area, matrix, modulated),
+        ("--arf", area, "--rmf", matrix, "--modulation", modulated),
+    ):
         assert measured(*moved, *words)["q"] == result["q"]

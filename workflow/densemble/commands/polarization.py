@@ -7,10 +7,12 @@ from typing import Any
 import click
 
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
+from densemble.commands.parameters import given_parameters, parameter_options
 from densemble.errors import InputError
 from densemble.polarimetry.observation.folder import expand
 from densemble.polarimetry.observation.measure import measure_polarization
-from densemble.polarimetry.observation.settings import LISTED, Analysis
+from densemble.polarimetry.observation.settings import LISTED, MODELS, Analysis
+from densemble.polarimetry.observation.spectrum_files import find_spectra
 from densemble.polarimetry.observation.summary import summary
 from densemble.storage.atomic import refuse_overwrite
 
@@ -36,7 +38,7 @@ def _files(name: str, text: str) -> Any:
 @_files("--barycentred", "The same Level-2 file after barycorr, for its times.")
 @click.option("--source-region", type=INPUT_FILE, help="A ds9 region.")
 @click.option("--background-region", type=INPUT_FILE, help="A ds9 region to subtract.")
-@_files("--background", "For Level-2 input: a list to subtract, scaled by BACKSCAL.")
+@_files("--background", "For Level 2 or spectra: a file to subtract, scaled by BACKSCAL.")
 @click.option(
     "--rotation",
     type=float,
@@ -55,12 +57,15 @@ def _files(name: str, text: str) -> Any:
 )
 @click.option("--map", "map_file", type=OUTPUT_FILE, metavar="FILE.fits", help="Write maps of I, q and u.")
 @click.option("--map-pixel", type=float, metavar="ARCSEC", help="The side of the maps' pixels.")
+@click.option("--fit", metavar="MODEL", help=f"{', '.join(MODELS)}, or your own as FILE.py:FUNCTION.")
+@parameter_options
 @click.option("--point-source", is_flag=True, help="Weight each event by its chance of being the source's.")
 @click.option(
     "--position", type=(float, float), metavar="RA DEC", help="Degrees.  [default: the image's peak]"
 )
 @_files("--psf", "For --point-source.  [default: the CALDB's, or the image's own]")
 @click.option("--nebula", is_flag=True, help="Fit a pulsar together with the steady nebula around it.")
+@click.option("--off-pulse", type=(float, float), metavar="LO HI", help="Turns.  [default: from the profile]")
 @click.option("--model", type=click.Path(path_type=Path), help="A model folder.  [default: bundled]")
 @click.option("--line", type=float, metavar="KEV", help="The source is this one line, which fixes the gain.")
 @click.option(
@@ -99,7 +104,7 @@ def _files(name: str, text: str) -> Any:
 @click.option("--page", type=OUTPUT_FILE, help="Write one self-contained HTML page.")
 @click.option("--figures", type=_FOLDER, help="Write the figures to this folder, as PDF.")
 @click.option("--export", type=_FOLDER, help="Write event lists and responses for ixpeobssim and XSPEC.")
-@_files("--arf", "For --export: the detector unit's effective area, in place of the CALDB's.")
+@_files("--arf", "For --export or spectra: the detector unit's effective area, in place of the CALDB's.")
 @click.option(
     "--extended", is_flag=True, help="For --export: no point source, so no correction for the aperture."
 )
@@ -119,14 +124,24 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Measure the polarization of one source in FILES: an observation's folder, tracks, events or Level 2."""
+    """Measure the polarization of one source.
+
+    FILES are an observation's folder, tracks, events, Level-2 lists, or I, Q and U spectra.
+    """
     analysis = _analysis(options | {"maps": map_file is not None})
     inputs = [*files, *analysis.files(), *arf]
     refuse_overwrite(page, inputs)
     refuse_overwrite(map_file, inputs)
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the page's name must end in .html")
-    if arf and not export:
+    spectra = find_spectra(files)
+    if (export or export_level1) and (spectra or analysis.point_source):
+        raise InputError(
+            "an export is of the events in an aperture, so not of spectra or with --point-source"
+        )
+    if spectra:
+        files += arf
+    elif arf and not export:
         raise InputError("--arf is the area for --export; give that too, or --acceptance for Level-2 input")
     # What is exported or drawn is imported only then: matplotlib alone takes longer than a small measurement.
     if export:
@@ -167,4 +182,5 @@ def _analysis(options: dict[str, Any]) -> Analysis:
             words = re.split(r"\s*[,\s]\s*", options[name].strip())
             options[name] = words[0] if len(words) == 1 and name in ("time_bins", "phase_bins") else words
     beams = [dict(zip(("path", "degree", "angle_deg"), beam, strict=True)) for beam in options["polarized"]]
-    return Analysis.parse(options | {"polarized": beams}, "the options")
+    parameters = given_parameters(*map(options.pop, ("bounds", "fix", "start")))
+    return Analysis.parse(options | {"polarized": beams, "parameters": parameters}, "the options")

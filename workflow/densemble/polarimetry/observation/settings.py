@@ -18,7 +18,12 @@ USUAL_BOUND = 0.02
 LISTED = ("detector_region", "energy_bins", "time_bins", "phase_bins", "true_energy_bins")
 MODELS = ("constant", "linear", "power", "rotating", "rotating-vector")
 FOR_LISTS = ("modulation", "rmf", "acceptance", "weight_column", "estimator", "background")
-_NEEDS = {"fit": ("parameters",), "maps": ("map_pixel",), "point_source": ("position", "psf", "nebula")}
+_NEEDS = {
+    "fit": ("parameters",),
+    "maps": ("map_pixel",),
+    "point_source": ("position", "psf", "nebula"),
+    "nebula": ("off_pulse",),
+}
 
 
 def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
@@ -35,7 +40,7 @@ def _energies(edges: tuple[float, ...]) -> tuple[float, ...]:
 
 def _phases(edges: tuple[float, ...]) -> tuple[float, ...]:
     if edges[-1] - edges[0] > 1 + 1e-9:
-        raise ValueError("phases are in turns, and the bins may span at most one")
+        raise ValueError("phases are in turns, and may span at most one")
     return edges
 
 
@@ -100,6 +105,7 @@ class Analysis(Settings):
     )
     psf: tuple[Path, ...] = ()
     nebula: bool = False
+    off_pulse: Annotated[Edges, Field(max_length=2), AfterValidator(_phases)] | None = None
 
     model: Path | None = None
     line: float | None = Field(default=None, gt=0, le=15, description="The source is this one line, in keV.")
@@ -188,7 +194,7 @@ class Analysis(Settings):
                 words += [
                     w for beam in value for w in ("--polarized", beam.path, beam.degree, beam.angle_deg)
                 ]
-            elif name in ("energy", "position"):
+            elif name in ("energy", "position", "off_pulse"):
                 words += [f"--{option}", *value]
             elif isinstance(value, tuple) and name in LISTED:
                 words.append(f"--{option}={','.join(map(str, value))}")

@@ -11,7 +11,12 @@ from densemble.polarimetry.observation.inputs import is_events
 from densemble.polarimetry.observation.lists import check_areas
 from densemble.polarimetry.observation.mission_files import has_pixels, is_list
 from densemble.polarimetry.observation.settings import FOR_LISTS, Analysis
+from densemble.polarimetry.observation.spectrum_files import find_spectra
 
+_FOR_SPECTRA = (
+    *("energy", "energy_bins", "smooth", "smooth_width", "fit", "parameters", "spurious_bound", "caldb"),
+    *("tracks", "particle_cuts", "filter", *FOR_LISTS),
+)
 _FOR_TRACKS = (
     *("detector_region", "gas_only", "level2", "barycentred", "rotation"),
     *("true_energy_bins", "model", "line", "polarized", "unpolarized"),
@@ -20,12 +25,17 @@ _FOR_TRACKS = (
 
 @dataclass(frozen=True)
 class Sources:
-    """`tracks` are files of tracks or of their events, among which `level2` selects. `lists` stand alone."""
+    """`tracks` are files of tracks or of their events, among which `level2` selects.
 
-    tracks: tuple[Path, ...]
-    lists: tuple[Path, ...]
-    level2: tuple[Path, ...]
-    unpolarized: tuple[Path, ...]
+    `lists` stand alone, and so do `spectra`, with any `responses` that were given among them.
+    """
+
+    tracks: tuple[Path, ...] = ()
+    lists: tuple[Path, ...] = ()
+    level2: tuple[Path, ...] = ()
+    unpolarized: tuple[Path, ...] = ()
+    spectra: tuple[Path, ...] = ()
+    responses: tuple[Path, ...] = ()
 
 
 def find_sources(paths: Sequence[Path], analysis: Analysis) -> Sources:
@@ -33,6 +43,11 @@ def find_sources(paths: Sequence[Path], analysis: Analysis) -> Sources:
         raise InputError("no file to measure; give an observation's folder, tracks, events or a Level-2 file")
     for path in (*paths, *analysis.files()):
         path.stat()
+    if spectra := find_spectra(paths):
+        for name in analysis.changed(name for name in Analysis.model_fields if name not in _FOR_SPECTRA):
+            option = "map" if name == "maps" else name.replace("_", "-")
+            raise InputError(f"{spectra[0]}: is a spectrum, but --{option} is for events; leave it out")
+        return Sources(spectra=spectra, responses=tuple(p for p in paths if p.is_file() and p not in spectra))
     wants_tracks = analysis.uses_tracks
     files, level2 = expand(tuple(paths), wants_tracks)
     # This checks each FITS file, which for a gzipped one is slow.

@@ -23,7 +23,18 @@ from densemble.storage.parquet import Columns
 
 StokesSet = tuple[Spectrum, ...]
 _SMOOTHING = 5  # channels
-_KEYWORDS = ("OBJECT", "OBS_ID", "TSTART", "TSTOP", "TELAPSE", "EXPOSURE", "BACKSCAL", "DATE-OBS", "FILTER", "FCW_POS")
+_KEYWORDS = (
+    "OBJECT",
+    "OBS_ID",
+    "TSTART",
+    "TSTOP",
+    "TELAPSE",
+    "EXPOSURE",
+    "BACKSCAL",
+    "DATE-OBS",
+    "FILTER",
+    "FCW_POS",
+)
 
 
 def calibrated_spectra(
@@ -59,7 +70,9 @@ def _sources(paths: Sequence[Path], backgrounds: Sequence[Path]) -> list[StokesS
     named = (*backgrounds, *(spectrum.named("BACKFILE") for spectrum in spectra))
     aside = {path.resolve() for path in named if path}
     if not (own := [spectrum for spectrum in spectra if spectrum.path.resolve() not in aside]):
-        raise InputError(f"{paths[0]}: is given as the source and as its background; give each its own spectra")
+        raise InputError(
+            f"{paths[0]}: is given as the source and as its background; give each its own spectra"
+        )
     return stokes_sets(own)
 
 
@@ -106,10 +119,14 @@ def _background(
                 f"{lost[0].path}: its BACKFILE ({lost[0].name_of('BACKFILE') or 'none'}) is not here; put it beside the "
                 "spectrum, give the background's I, Q and U as --background, or set all three BACKFILEs to none"
             )
-        own = stokes_sets(read_spectra([path for spectrum in spectra if (path := spectrum.named("BACKFILE"))]))
+        own = stokes_sets(
+            read_spectra([path for spectrum in spectra if (path := spectrum.named("BACKFILE"))])
+        )
     else:
         return None
-    if not (own[0][0].scale > 0).all() or own[0][0].header.get("STOKESWT") != spectra[0].header.get("STOKESWT"):
+    if not (own[0][0].scale > 0).all() or own[0][0].header.get("STOKESWT") != spectra[0].header.get(
+        "STOKESWT"
+    ):
         raise InputError(
             f"{own[0][0].path}: has no BACKSCAL, or other weights (STOKESWT) than {exposure.path}; extract both alike"
         )

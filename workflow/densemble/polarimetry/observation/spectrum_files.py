@@ -31,8 +31,27 @@ def files_in(folder: Path, kind: str) -> list[Path]:
     return [
         path
         for path in sorted(folder.iterdir())
-        if _ENDINGS.search(path.name) and not path.name.startswith(".") and path.is_file() and kind_of(path) == kind
+        if _ENDINGS.search(path.name)
+        and not path.name.startswith(".")
+        and path.is_file()
+        and kind_of(path) == kind
     ]
+
+
+def find_spectra(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """Among these files, and in those of these folders that hold no observation's events."""
+    found: list[Path] = []
+    for path in paths:
+        if not path.is_dir():
+            found += [path] * (kind_of(path) == "spectrum")
+        elif not any(path.rglob("*_evt?_v[0-9][0-9].fits*")):
+            found += files_in(path, "spectrum")
+    for path in paths if found else ():
+        if not (any(spectrum.parent == path for spectrum in found) if path.is_dir() else kind_of(path)):
+            raise InputError(
+                f"{path}: is no spectrum or response, so it cannot be added to {found[0]}; measure them apart"
+            )
+    return tuple(found)
 
 
 @dataclass(frozen=True)
@@ -70,9 +89,15 @@ def read_spectra(paths: Sequence[Path]) -> list[Spectrum]:
     spectra = []
     for path in dict.fromkeys(paths):
         if "SPECTRUM" not in read_layout(path).tables:
-            raise InputError(f"{path}: has no SPECTRUM table; give I, Q and U spectra, and no events with them")
+            raise InputError(
+                f"{path}: has no SPECTRUM table; give I, Q and U spectra, and no events with them"
+            )
         with fits.open(path, memmap=False) as file:
-            times = np.column_stack([file["GTI"].data[end] for end in ("START", "STOP")]) if "GTI" in file else None
+            times = (
+                np.column_stack([file["GTI"].data[end] for end in ("START", "STOP")])
+                if "GTI" in file
+                else None
+            )
             spectra += [
                 _spectrum(path, dict(file[0].header) | dict(table.header), table.data, times)
                 for table in file
@@ -88,8 +113,12 @@ def _spectrum(path: Path, header: dict[str, Any], table: Any, good_times: np.nda
             f"{path}: is not one spectrum of IXPE's {CHANNELS} PI channels; give it as it was extracted, or "
             "grouped by grppha or ftgrouppha, but not rebinned"
         )
-    if re.search("PHA1[QU]N", str(header.get("BINALG"))) or re.search("mfact|modf", str(header.get("ANCRFILE"))):
-        raise InputError(f"{path}: holds Q/I or U/I; give xpbin's PHA1, PHA1Q and PHA1U, which are not normalised")
+    if re.search("PHA1[QU]N", str(header.get("BINALG"))) or re.search(
+        "mfact|modf", str(header.get("ANCRFILE"))
+    ):
+        raise InputError(
+            f"{path}: holds Q/I or U/I; give xpbin's PHA1, PHA1Q and PHA1U, which are not normalised"
+        )
     exposure = header.get("EXPOSURE")
     if not isinstance(exposure, int | float) or exposure <= 0:
         raise InputError(f"{path}: has no EXPOSURE; extract it again")

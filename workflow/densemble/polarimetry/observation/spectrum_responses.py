@@ -22,7 +22,11 @@ def weights_of(intensity: Spectrum) -> str:
 
 
 def responses_of(
-    spectra: Sequence[Spectrum], exposure: Exposure, given: Sequence[ResponseFile], library: Library, notes: list[str]
+    spectra: Sequence[Spectrum],
+    exposure: Exposure,
+    given: Sequence[ResponseFile],
+    library: Library,
+    notes: list[str],
 ) -> Responses:
     """An MRF and its ARF come from one source, since their ratio is the modulation factor only then."""
     found, matrix = None, None
@@ -30,16 +34,21 @@ def responses_of(
         strict = source == "given"
         matrix = matrix or _only(files, "rmf", exposure, library if strict else None)
         factor, modulated, area = (
-            None if found else _only(files, kind, exposure, library if strict else None) for kind in ("modf", "mrf", "arf")
+            None if found else _only(files, kind, exposure, library if strict else None)
+            for kind in ("modf", "mrf", "arf")
         )
         if modulated and area:
             found = _paired(modulated, area)
         elif factor:
             found = Responses(factor)
         elif modulated and strict:
-            raise InputError(f"{modulated.path}: an MRF holds the modulation factor only with its ARF; give that too")
+            raise InputError(
+                f"{modulated.path}: an MRF holds the modulation factor only with its ARF; give that too"
+            )
         if found and source == "beside" and (modulated or factor):
-            notes.append(f"The spectra name no response that is here, so {found.modulation.path} beside them is used.")
+            notes.append(
+                f"The spectra name no response that is here, so {found.modulation.path} beside them is used."
+            )
         if found and matrix:
             break
     if found is None:
@@ -62,12 +71,17 @@ def _sources(
     yield "named", [*map(ResponseFile.open, {*filter(None, (s.named(keyword) for s, keyword in keywords))})]
     if library.caldb:
         names = {PureWindowsPath(spectrum.name_of(keyword) or "").name for spectrum, keyword in keywords}
-        yield "named", [ResponseFile.open(file.path) for file in library.caldb.files if file.path.name in names]
+        yield (
+            "named",
+            [ResponseFile.open(file.path) for file in library.caldb.files if file.path.name in names],
+        )
     beside = map(ResponseFile.open, files_in(exposure.path.parent, "response"))
     yield "beside", [file for file in beside if file.weights in (None, exposure.weights)]
 
 
-def _only(files: Sequence[ResponseFile], kind: Kind, exposure: Exposure, library: Library | None) -> ResponseFile | None:
+def _only(
+    files: Sequence[ResponseFile], kind: Kind, exposure: Exposure, library: Library | None
+) -> ResponseFile | None:
     """With a `library`, files that do not suit are refused; otherwise they are passed over."""
     own = list({file.path.resolve(): file for file in files if file.kind == kind}.values())
     if own and library:
@@ -82,7 +96,9 @@ def _paired(modulated: ResponseFile, area: ResponseFile) -> Responses:
         return file.is_simple, file.is_gray, file.start, "SOFTVER" in file.header
 
     responses = Responses(modulated, area)
-    unlike = len({file.weights for file in (modulated, area)} - {None}) > 1 or scheme(modulated) != scheme(area)
+    unlike = len({file.weights for file in (modulated, area)} - {None}) > 1 or scheme(modulated) != scheme(
+        area
+    )
     if unlike or not 0.05 < responses.factor(np.array([4.0]))[0] < 0.9:
         raise InputError(
             f"{modulated.path} and {area.path}: are not the {KINDS['mrf']} and {KINDS['arf']} of one epoch, filter, "
