@@ -18,7 +18,8 @@ SECONDS, PERIOD, START = 200_000, 7.3, 226_022_400
 PULLS, CONSTANT_SOURCES = 1020, 500
 # In ixpeobssim's code, of E in keV and t in seconds; angles are in radians.
 TURN = f"(2 * np.pi * (t / {PERIOD} - 0.3))"
-DIPOLE = f"0.5 + np.arctan2(-np.sin(0.9) * np.sin({TURN}), np.sin(1.2) * np.cos(0.9) - np.cos(1.2) * np.sin(0.9) * np.cos({TURN}))"
+ALONG = f"np.sin(1.2) * np.cos(0.9) - np.cos(1.2) * np.sin(0.9) * np.cos({TURN})"
+DIPOLE = f"0.5 + np.arctan2(-np.sin(0.9) * np.sin({TURN}), {ALONG})"
 ANGLE = np.degrees(0.5)
 
 
@@ -71,7 +72,8 @@ SOURCES = {
 def _observations(folder, degree, angle, count, events):
     """`count` functions that each fit one observation, of about so many events from 2 to 8 keV."""
     spectrum = f"power_law({count * events / SECONDS / 8}, 2.0)"
-    source = f"xPointSource('source', RA, DEC, {spectrum}, lambda E, t, ra, dec: {degree}, lambda E, t, ra, dec: {angle})"
+    polarization = ", ".join(f"lambda E, t, ra, dec: {each}" for each in (degree, angle))
+    source = f"xPointSource('source', RA, DEC, {spectrum}, {polarization})"
     lists = simulated(
         folder, "source", source, SECONDS, "--overwrite", "True", "--deadtime", "0", background=False
     )

@@ -202,7 +202,7 @@ def test_two_visits_give_rival_rates_which_are_named(rng):
 
 @pytest.fixture(scope="module")
 def listed(tmp_path_factory):
-    """Half polarized, with an angle that follows the phase, and that turns by 1° an arcsecond to the north."""
+    """Half polarized, with an angle that follows the phase, and turns by 1° an arcsecond to the north."""
     folder, rng = tmp_path_factory.mktemp("listed"), np.random.default_rng(5)
     time, phase, y = (
         START + np.sort(rng.uniform(0, DAY, 20_000)),

@@ -92,14 +92,17 @@ def test_grouping_changes_nothing_and_bad_channels_are_left_out(folder, rng, mea
     source, channel = photons(rng, 20_000, 0.5), np.arange(375)
     grouping = fits.Column("GROUPING", "I", array=np.where(channel % 5, -1, 1))
 
-    def grouped(name, quality):
+    def grouped(name, quality, source):
         columns = grouping, fits.Column("QUALITY", "I", array=quality)
         return measured(*write_spectra(folder / name, *source, columns=columns))
 
-    plain = write_spectra(folder / "plain", *source)
-    assert grouped("left over", 2 * (channel > 150))["q"] == measured(*plain)["q"]
-    cut = measured(*plain, "--energy", 2, 6)
-    assert grouped("bad", 5 * (channel >= 150))["q"] == pytest.approx(cut["q"], abs=0.1 * cut["q_error"])
+    plain = measured(*write_spectra(folder / "plain", *source))
+    assert grouped("left over", 2 * (channel > 150), source)["q"] == plain["q"]
+    spike = np.full(9000, 4.02), np.full(9000, -2 + 0j), np.ones(9000)
+    spiked = [np.append(*pair) for pair in zip(source, spike, strict=True)]
+    assert grouped("bad", 5 * (channel == 100), spiked)["q"] == pytest.approx(
+        plain["q"], abs=0.3 * plain["q_error"]
+    )
 
 
 def test_spectra_that_do_not_belong_together_are_refused(folder, rng, refused):

@@ -10,6 +10,7 @@ from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, repo
 from densemble.commands.parameters import given_parameters, parameter_options
 from densemble.errors import InputError
 from densemble.polarimetry.observation.folder import expand
+from densemble.polarimetry.observation.maps import check_map_name, write_map
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.settings import LISTED, MODELS, Analysis
 from densemble.polarimetry.observation.spectrum_files import find_spectra
@@ -132,6 +133,8 @@ def command(
     inputs = [*files, *analysis.files(), *arf]
     refuse_overwrite(page, inputs)
     refuse_overwrite(map_file, inputs)
+    if map_file:
+        check_map_name(map_file)
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the page's name must end in .html")
     spectra = find_spectra(files)
@@ -160,8 +163,6 @@ def command(
         analysis = analysis.model_copy(update={"level2": (*analysis.level2, *level2), "line": None})
     measurement = measure_polarization(files, analysis)
     if measurement.map and map_file:
-        from densemble.polarimetry.observation.maps import write_map
-
         write_map(measurement.map, map_file)
     if export:
         script = export_events(measurement, export, arf, extended)

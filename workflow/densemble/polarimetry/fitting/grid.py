@@ -1,4 +1,4 @@
-"""Cells that are just fine enough for a model, so that a fit's cost hardly grows with the number of events."""
+"""Cells just fine enough for a model, so that a fit's cost hardly grows with the number of events."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -145,8 +145,9 @@ class FittedEvents:
             cell, count = _renumbered(cell * size + index)
         if count > (limit := _MOST_WITH_NEBULA if self.patches else _MOST_CELLS):
             raise InputError(
-                f"the model changes so fast that it needs {count:,} cells of {', '.join(self.variables)}, and the "
-                f"limit is {limit:,}{' with a nebula' * bool(self.patches)}; bound its parameters, or use fewer variables"
+                f"the model changes so fast that it needs {count:,} cells of {', '.join(self.variables)}, "
+                f"and the limit is {limit:,}{' with a nebula' * bool(self.patches)}; bound its parameters, "
+                "or use fewer variables"
             )
         total = np.bincount(cell, columns["information"])
 

@@ -155,7 +155,8 @@ class SourceModel:
             cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
             raise InputError(
                 f"{self.name}: the function fails on symbols ({cause}); return the degree and the angle in "
-                "degrees, written with casadi.sin, casadi.if_else and the like, not with math or Python's `if`"
+                "degrees, written with casadi.sin, casadi.if_else and the like, not with math or Python's "
+                "`if`"
             ) from error
         if any(each.is_constant() and not each.is_regular() for each in casadi.vertsplit(both)):
             raise InputError(f"{self.name}: gives no number for symbols; use casadi's functions, not math's")

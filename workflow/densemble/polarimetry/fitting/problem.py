@@ -53,7 +53,7 @@ class Problem:
         )
 
     def curvature(self, slopes: np.ndarray) -> np.ndarray:
-        """Half the expected Hessian of χ². A slight prior keeps it regular where a parameter has no effect."""
+        """Half the expected Hessian of χ². A slight prior keeps it regular if a parameter has no effect."""
         own = (slopes.conj().T @ (self.grid.terms[1] @ slopes)).real / self.noise_ratio
         return own + self.prior
 

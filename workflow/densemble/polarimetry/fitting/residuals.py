@@ -17,7 +17,7 @@ _POINTS, _GAIN_PER_POINT = (4, 20), 9
 
 @dataclass(frozen=True)
 class Curve:
-    """Bins along one variable, with their q + iu as measured and as expected; and the model as a fine line."""
+    """Bins along one variable, with their q + iu measured and expected, and the model as a fine line."""
 
     label: str
     low: np.ndarray

@@ -136,7 +136,8 @@ class ModelFit(Tabular):
             rows.append(
                 (
                     "Goodness of fit",
-                    f"χ² = {test.chi_squared:.1f} for {test.degrees_of_freedom}, a chance of {test.p_value:.2g}",
+                    f"χ² = {test.chi_squared:.1f} for {test.degrees_of_freedom}, a chance of "
+                    f"{test.p_value:.2g}",
                 )
             )
         if energy := REFERENCE_ENERGY.get(self.model.name):
@@ -166,7 +167,7 @@ class ModelFit(Tabular):
     def warnings(self) -> Iterator[str]:
         name = self.model.name
         if not self.detected:
-            yield f"The fit ({name}) finds no polarization at 99%, so its parameters and errors describe noise."
+            yield f"The fit ({name}) finds no polarization at 99%, so its parameters describe noise."
             return
         if self.goodness and self.goodness.p_value < _POOR_FIT:
             yield f"The model ({name}) fits poorly, with a chance of {self.goodness.p_value:.1g}."
@@ -174,7 +175,7 @@ class ModelFit(Tabular):
             values = ", ".join(
                 f"{key} {value:.4g}" for key, value in zip(self.model.unknowns, other.values, strict=True)
             )
-            yield f"Another optimum is worse by only {-other.gain:.1f} in χ², and the errors leave it out: {values}."
+            yield f"Another optimum, outside the errors, is worse by only {-other.gain:.1f} in χ²: {values}."
         for key, unknown in self.model.unknowns.items():
             value, error = self[key]
             if min(value - unknown.lower, unknown.upper - value) < error:

@@ -65,7 +65,7 @@ class Trials:
     parameters: int
 
     def significance(self, fitted: float, faked: float) -> float:
-        """In two-sided σ. `fitted` is the optimum's gain, and `faked` the σ that spurious modulation may add."""
+        """In two-sided σ. `fitted` is the optimum's gain; spurious modulation may add `faked` σ."""
         # Chance cannot give twice the best replicate's gain, so there the search's coarseness need not count.
         gain = fitted if fitted > 2 * self.replicates.max() + 10 else self.observed
         gain = max(np.sqrt(max(gain, 0)) - faked, 0) ** 2
@@ -86,7 +86,7 @@ class Trials:
 
 @dataclass(frozen=True)
 class Search:
-    """`gains` are those of the `points` over no polarization, and `starts` are the best of them that differ."""
+    """`gains` are those of the `points` over no polarization; `starts` are the best that differ."""
 
     points: np.ndarray
     gains: np.ndarray
@@ -148,7 +148,7 @@ def search(model: SourceModel, grid: Grid, flattest: np.ndarray, seed: int) -> S
 
 
 def _points(model: SourceModel, flattest: np.ndarray, nodes: int) -> np.ndarray:
-    """A strong source shows slight changes, so some points crowd towards the constant, and to a user's start."""
+    """A strong source shows slight changes, so some points crowd to the constant, and to a user's start."""
     count = int(np.clip(_MOST_VALUES / nodes / 1.5, 16, _CURVES_PER_TRIAL * model.trials))
     centres = [flattest] if model.scaled else [flattest, model.each("start")]
     near = spread_points(model, min(count, 128))

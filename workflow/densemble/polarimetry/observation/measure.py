@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from densemble.errors import DensembleError, InputError
+from densemble.likelihood.model import parameter_settings
 from densemble.polarimetry.observation import screening
 from densemble.polarimetry.observation.binning import bin_sample, check_one_clock, kernel_half_width
 from densemble.polarimetry.observation.caldb import Library
@@ -22,6 +25,7 @@ from densemble.polarimetry.observation.sample import Bin, Part, Sample, modulati
 from densemble.polarimetry.observation.selected import Selector
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.observation.sources import Sources, find_sources
+from densemble.polarimetry.observation.spectra import calibrated_spectra
 from densemble.polarimetry.observation.units import agreement, measure_units
 from densemble.polarimetry.observation.unpolarized import check_unpolarized
 
@@ -45,15 +49,31 @@ _LEAST_CHANCE = 0.01
 
 
 def measure_polarization(
-    files: Sequence[Path | str] | Path | str, analysis: Analysis | None = None
+    files: Sequence[Path | str] | Path | str, analysis: Analysis | None = None, **settings: Any
 ) -> Measurement:
-    """Measure one source in observations' folders, or in files of tracks, events or Level 2.
+    """Measure one source's polarization. No input is changed.
 
-    No input is changed.
+    Args:
+        files: Observations' folders, or files of tracks, of events, of Level 2, or of I, Q and U spectra.
+        analysis: What to select, how to calibrate it, and what to bin, map or fit.
+        settings: Fields of `Analysis`, which are named as the options of `densemble polarization` are. `fit`
+            may be a function, and `start`, `fix` and `bounds` map its parameters to values or to (low, high).
+
+    Example:
+        >>> tracks = densemble.simulate(3000, power_law=1, degree=0.9, angle_deg=30, output="source.fits")
+        >>> measured = densemble.measure("source.fits", fit="linear")
+        >>> measured.estimate.detected
+        True
+        >>> list(measured.fit.table().index)
+        ['degree', 'angle_deg', 'degree_slope']
     """
-    paths = tuple(map(Path, [files] if isinstance(files, Path | str) else files))
+    paths = tuple(map(Path, [files] if isinstance(files, PathLike | str) else files))
+    if parameters := parameter_settings(*(settings.pop(name, {}) for name in ("start", "fix", "bounds"))):
+        settings["parameters"] = parameters
+    if settings or analysis is None:
+        analysis = Analysis.parse(dict(analysis or {}) | settings, "measure")
     try:
-        return _measure(paths, analysis or Analysis())
+        return _measure(paths, analysis)
     except MemoryError:
         raise DensembleError(
             f"{', '.join(map(str, paths))}: out of memory; give this job more (about 80 bytes an event), or "
@@ -63,18 +83,23 @@ def measure_polarization(
 
 def _measure(paths: tuple[Path, ...], analysis: Analysis) -> Measurement:
     notes: list[str] = []
-    sources, library = find_sources(paths, analysis), Library(analysis, notes)
+    sources, variables = find_sources(paths, analysis), _fit_variables(analysis)
+    # Spectra take an MRF as their modulation, which a list's library would refuse.
+    library = Library(Analysis(caldb=analysis.caldb) if sources.spectra else analysis, notes)
     edges = (
         analysis.energy
         or analysis.energy_bins
-        or (MISSION_BAND if sources.lists or sources.level2 else (0.0, np.inf))
+        or (MISSION_BAND if sources.lists or sources.level2 or sources.spectra else (0.0, np.inf))
     )
     band = edges[0], edges[-1]
-    calibrated = _joined(_batches(sources, analysis, library, band, notes))
+    if sources.spectra:
+        calibrated = calibrated_spectra(sources.spectra, sources.responses, analysis, library, notes)
+    else:
+        calibrated = _joined(_batches(sources, analysis, library, band, notes))
     if not calibrated.exposures:
         raise InputError(f"{', '.join(map(str, paths))}: no events; give a file that has some")
     exposures, frame = calibrated.exposures, common_frame(calibrated.exposures)
-    if analysis.uses_time:
+    if analysis.uses_time or {"time", "days"} & {*variables}:
         check_one_clock(exposures)
     point_source = None
     if analysis.point_source:
@@ -121,11 +146,24 @@ def _measure(paths: tuple[Path, ...], analysis: Analysis) -> Measurement:
         sample=sample,
         library=library,
     )
+    if analysis.fit:
+        from densemble.polarimetry.fitting.fit import fit_model
+
+        measurement = replace(measurement, fit=fit_model(selected, exposures, analysis, whole.estimate))
     if analysis.maps:
         from densemble.polarimetry.observation.maps import polarization_map
 
         measurement = replace(measurement, map=polarization_map(measurement))
     return replace(measurement, notes=list(dict.fromkeys([*notes, *_warnings(measurement)])))
+
+
+def _fit_variables(analysis: Analysis) -> tuple[str, ...]:
+    """This also refuses a faulty model before any large file is read."""
+    if not analysis.fit:
+        return ()
+    from densemble.polarimetry.fitting.models import source_model
+
+    return source_model(analysis.fit, analysis.parameters).variables
 
 
 def _batches(
@@ -218,13 +256,15 @@ def _warnings(measurement: Measurement) -> Iterator[str]:
             "Spurious modulation is not subtracted, and could fake a degree of "
             f"{estimate.spurious_floor:.1%}; the significance counts only what exceeds that. {mend}"
         )
+    if measurement.fit:
+        yield from measurement.fit.warnings()
     if (test := measurement.agreement) and test.chance < _LEAST_CHANCE:
         yield (
             f"The detector units disagree (χ² = {test.chi2:.1f} for {test.degrees_of_freedom} degrees of "
             f"freedom, a chance of {test.chance:.1g}). Suspect spurious modulation, or a wrong response."
         )
     uncut = [e for e in exposures if e.origin == "flight" and e.sky and "BACKSCAL" not in e.keywords]
-    if uncut and not analysis.source_region:
+    if uncut and not (analysis.source_region or analysis.point_source):
         yield (
             "Without --source-region every event of the field counts, and its background lowers a faint "
             "source's degree."

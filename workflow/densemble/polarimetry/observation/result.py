@@ -1,8 +1,8 @@
 """What `measure_polarization` returns."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,26 +10,32 @@ import numpy as np
 
 from densemble.polarimetry.observation.binned import Axis, Binned
 from densemble.polarimetry.observation.caldb import Library
-from densemble.polarimetry.observation.exposure import Exposure, Frame, added, by_file, within
+from densemble.polarimetry.observation.exposure import FRAMES, Exposure, Frame, added, by_file, within
 from densemble.polarimetry.observation.good_times import live_time
 from densemble.polarimetry.observation.sample import Bin, Sample
 from densemble.polarimetry.observation.screening import findings_of
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.observation.stokes import Estimate
 from densemble.polarimetry.observation.units import Agreement
+from densemble.statistics.tabular import Tabular
 from densemble.storage.formats import Format
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from densemble.polarimetry.fitting.result import ModelFit
     from densemble.polarimetry.observation.maps import PolarizationMap
     from densemble.polarimetry.observation.point_source import PointSource
     from densemble.polarimetry.observation.unfolded import Unfolded
     from densemble.polarimetry.smooth_curve import SmoothCurve
 
 MEASUREMENTS = Format("measurements", 1)
+_IF_DETECTED = ("degree", "degree_error", "degree_systematic", "angle_deg", "angle_error_deg")
+_ALWAYS = ("upper_limit", "q", "q_error", "u", "u_error", "mdp99", "significance", "events")
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Measurement(Tabular):
     """`sample` and `exposures` hold the selected events of every energy, for the pictures and the exports."""
 
     inputs: Sequence[Path]
@@ -52,6 +58,12 @@ class Measurement:
     library: Library
     point_source: "PointSource | None" = None
     map: "PolarizationMap | None" = None
+    fit: "ModelFit | None" = None
+
+    @property
+    def is_spectra(self) -> bool:
+        """Then the exposures' rows are channels, and not events."""
+        return "photons" in self.exposures[0].events
 
     @property
     def axis(self) -> Axis | None:
@@ -63,7 +75,12 @@ class Measurement:
         return self.binned.bins if self.binned else []
 
     @property
-    def spurious(self) -> Literal["subtracted", "bounded", "none"]:
+    def spurious(self) -> Literal["subtracted", "bounded", "stated", "none"]:
+        if self.is_spectra:  # they have no events that could show a subtraction
+            real = [exposure for exposure in self.exposures if exposure.origin != "simulated"]
+            return (
+                "none" if not real else "stated" if all(e.keywords["XPADJMOD"] for e in real) else "bounded"
+            )
         filled = [exposure for exposure in self.exposures if len(exposure)]
         if any(e.bound or (e.correction is None and e.origin != "simulated") for e in filled):
             return "bounded"
@@ -81,8 +98,8 @@ class Measurement:
         rows = []
         for pieces in by_file(self.exposures):
             first = pieces[0]
-            selected = sum(int(within(piece.events["energy"], *self.band).sum()) for piece in pieces)
-            outside = sum(map(len, pieces)) - selected
+            selected = sum(_count(piece, self.band) for piece in pieces)
+            outside = sum(_count(piece, (-np.inf, np.inf)) for piece in pieces) - selected
             removed = [piece.removed for piece in pieces] + [{"outside the energy range": outside}] * bool(
                 outside
             )
@@ -92,7 +109,7 @@ class Measurement:
                     "level2": first.level2 and str(first.level2),
                     "unit": first.unit,
                     "origin": first.origin,
-                    "live_time": live_time(pieces),
+                    "live_time": first.keywords["EXPOSURE"] if self.is_spectra else live_time(pieces),
                     "weights": first.weights,
                     "responses": [str(path) for path in first.responses.paths()] if first.responses else [],
                     "spurious_correction": first.correction,
@@ -105,6 +122,33 @@ class Measurement:
                 }
             )
         return rows
+
+    def table(self) -> "pd.DataFrame":
+        """A row for the whole and for each unit and bin. A row without a detection has only a limit."""
+        import pandas as pd
+
+        whole = Bin(*self.band, self.events, self.background_events, self.estimate)
+        rows = {"all": whole.values()} | {name: unit.values() for name, unit in self.units.items()}
+        rows |= {f"bin {place}": row for place, row in enumerate(self.as_dict().get("bins", []))}
+        hidden = {field.name for field in fields(Estimate)} | {"events", "background_events"}
+        return pd.DataFrame(
+            [
+                {key: value for key, value in row.items() if key not in hidden} | table_row(row)
+                for row in rows.values()
+            ],
+            index=list(rows),
+        )
+
+    def heading(self) -> str:
+        return f"Polarization ({FRAMES[self.frame]})"
+
+    def remarks(self) -> list[str]:
+        fitted = (
+            []
+            if self.fit is None
+            else [f"{self.fit.heading()}, {name} = {value}" for name, value, *_ in self.fit.text_table()[1:]]
+        )
+        return [*fitted, *(f"Warning: {note}" for note in self.notes)]
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, as `densemble polarization --json` prints them."""
@@ -121,7 +165,7 @@ class Measurement:
             pairs = zip(self.smooth.energy, self.smooth.estimates, strict=True)
             points = [{"energy": energy, **asdict(estimate)} for energy, estimate in pairs]
             binned["smooth"] = {"half_width": float(self.smooth.half_width), "points": points}
-        for name in ("point_source", "map"):
+        for name in ("point_source", "map", "fit"):
             if part := getattr(self, name):
                 binned[name] = part.as_dict()
         return {
@@ -138,3 +182,13 @@ class Measurement:
             "command": self.command(),
             "warnings": list(self.notes),
         }
+
+
+def table_row(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The main figures of a measurement or a bin. Without a detection there is a limit, and no degree."""
+    shown = _ALWAYS + _IF_DETECTED * bool(values.get("detected"))
+    return {key: values.get(key) if key in shown else None for key in _IF_DETECTED + _ALWAYS}
+
+
+def _count(exposure: Exposure, band: tuple[float, float]) -> int:
+    return round(np.sum(within(exposure.events["energy"], *band) * exposure.events.get("photons", 1)))

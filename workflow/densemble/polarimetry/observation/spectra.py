@@ -1,4 +1,4 @@
-"""I, Q and U spectra as exposures. A channel stands for its events, so the likelihood is the same as theirs."""
+"""I, Q and U spectra as exposures. A channel stands for its events, so the likelihood is theirs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.calibrated import Calibrated
 from densemble.polarimetry.observation.calibrating import Calibrator
 from densemble.polarimetry.observation.exposure import Exposure
-from densemble.polarimetry.observation.lists import simultaneous
 from densemble.polarimetry.observation.list_modulation import CHANNEL_CENTRES, channel_modulation
+from densemble.polarimetry.observation.lists import simultaneous
 from densemble.polarimetry.observation.response_files import CHANNEL_WIDTH, CHANNELS
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.observation.spectrum_files import Spectrum, read_spectra, stokes_sets
@@ -54,12 +54,12 @@ def calibrated_spectra(
         good &= exposure.responses.factor(CHANNEL_CENTRES) > 0
         exposure = replace(exposure, events=join([_channels(*region, good) for region in regions]))
         exposures.append(exposure)
-        calibrators.append(_calibrator(place, exposure, analysis.estimator == "xpbin"))
+        calibrators.append(_calibrator(place, exposure, good, analysis.estimator == "xpbin"))
     for first, second in combinations(exposures, 2):
         if simultaneous(first, second):
             raise InputError(
-                f"{first.path} and {second.path}: are from one detector unit and time, so they do not add; give a "
-                "background as --background"
+                f"{first.path} and {second.path}: are from one detector unit and time, so they do not add; "
+                "give a background as --background"
             )
     return Calibrated(exposures, calibrators, "spectra's responses")
 
@@ -85,7 +85,7 @@ def _described(spectra: StokesSet, analysis: Analysis) -> Exposure:
         "simulated" if simulated else "flight",
         "sky",
         intensity.unit,
-        {key: header[key] for key in _KEYWORDS if key in header},
+        {key: header[key] for key in _KEYWORDS if key in header} | {"XPADJMOD": corrected},
         intensity.good_times,
         {},
         weights=(analysis.weight_column or weights_of(intensity)).upper(),
@@ -110,14 +110,15 @@ def _background(
         own = [each for each in own if len(own) == 1 or simultaneous(exposure, _described(each, analysis))]
         if len(own) != 1:
             raise InputError(
-                f"{exposure.path}: {len(own)} sets of the --background spectra are from its detector unit and time; "
-                "give one I, Q and U for each"
+                f"{exposure.path}: {len(own)} sets of the --background spectra are from its detector unit "
+                "and time; give one I, Q and U for each"
             )
     elif any(spectrum.name_of("BACKFILE") for spectrum in spectra):
         if lost := [spectrum for spectrum in spectra if not spectrum.named("BACKFILE")]:
             raise InputError(
-                f"{lost[0].path}: its BACKFILE ({lost[0].name_of('BACKFILE') or 'none'}) is not here; put it beside the "
-                "spectrum, give the background's I, Q and U as --background, or set all three BACKFILEs to none"
+                f"{lost[0].path}: its BACKFILE ({lost[0].name_of('BACKFILE') or 'none'}) is not here; put "
+                "it beside the spectrum, give the background's I, Q and U as --background, or set all "
+                "three BACKFILEs to none"
             )
         own = stokes_sets(
             read_spectra([path for spectrum in spectra if (path := spectrum.named("BACKFILE"))])
@@ -128,7 +129,8 @@ def _background(
         "STOKESWT"
     ):
         raise InputError(
-            f"{own[0][0].path}: has no BACKSCAL, or other weights (STOKESWT) than {exposure.path}; extract both alike"
+            f"{own[0][0].path}: has no BACKSCAL, or other weights (STOKESWT) than {exposure.path}; extract "
+            "both alike"
         )
     return own[0]
 
@@ -140,8 +142,9 @@ def _channels(spectra: StokesSet, factor: np.ndarray, good: np.ndarray) -> Colum
     variance = 2 * own if q.variance is None or u.variance is None else (q.variance + u.variance) / 2
     if own.any() and not 0.4 < variance.sum() / own.sum() / 2 < 2.5:
         raise InputError(
-            f"{q.path}: its errors are {np.sqrt(variance.sum() / own.sum()):.2g} times those of {intensity.path}, "
-            "and not √2, so they are not of the same events; give one extraction's I, Q and U"
+            f"{q.path}: its errors are {np.sqrt(variance.sum() / own.sum()):.2g} times those of "
+            f"{intensity.path}, and not √2, so they are not of the same events; give one extraction's I, Q "
+            "and U"
         )
     kept = good & (intensity.counts != 0) & (own > 0)
     weight = intensity.counts[kept]
@@ -156,7 +159,7 @@ def _channels(spectra: StokesSet, factor: np.ndarray, good: np.ndarray) -> Colum
     }
 
 
-def _calibrator(place: int, exposure: Exposure, like_xpbin: bool) -> Calibrator:
+def _calibrator(place: int, exposure: Exposure, good: np.ndarray, like_xpbin: bool) -> Calibrator:
     events, responses = exposure.events, exposure.responses
     assert responses is not None
     channel, net = (events["energy"] / CHANNEL_WIDTH).astype(np.intp), events["factor"] * events["weight"]
@@ -166,6 +169,8 @@ def _calibrator(place: int, exposure: Exposure, like_xpbin: bool) -> Calibrator:
     kernel = np.exp(-((offsets / _SMOOTHING) ** 2) / 2) * (offsets != 0)
     expected, spread = (np.convolve(each, kernel, "same") for each in (observed, variance))
     precision = np.divide(expected.clip(0), spread, out=np.zeros(CHANNELS), where=spread > 0)
+    if good.any():  # a bad channel is not an empty one
+        observed = np.interp(CHANNEL_CENTRES, CHANNEL_CENTRES[good], observed[good])
     span = (events["energy"].min(), events["energy"].max()) if len(channel) else None
     modulation = channel_modulation(responses, observed, span, precision, like_xpbin)
     return Calibrator((place,), lambda energy, factor: modulation)

@@ -151,7 +151,8 @@ def _parameter(path: Path, header: dict[str, Any]) -> str:
     letters = re.findall("[IQU]", str(header.get("STOKESPR", ""))) or _NAMED.findall(path.name)
     if len(letters) != 1:
         raise InputError(
-            f"{path}: does not say which Stokes parameter it holds; set XFLT0001 to Stokes:0, Stokes:1 or Stokes:2"
+            f"{path}: does not say which Stokes parameter it holds; set XFLT0001 to Stokes:0, Stokes:1 or "
+            "Stokes:2"
         )
     return str(letters[0]).upper()
 
@@ -166,7 +167,8 @@ def stokes_sets(spectra: Sequence[Spectrum]) -> list[tuple[Spectrum, ...]]:
         members.sort(key=lambda spectrum: spectrum.parameter)
         if (held := "".join(spectrum.parameter for spectrum in members)) != "IQU":
             raise InputError(
-                f"{', '.join(str(spectrum.path) for spectrum in members)}: of this unit, exposure and BACKSCAL there "
-                f"are the spectra {', '.join(held)}; give one each of I, Q and U, and any background as --background"
+                f"{', '.join(str(spectrum.path) for spectrum in members)}: of this unit, exposure and "
+                f"BACKSCAL there are the spectra {', '.join(held)}; give one each of I, Q and U, and any "
+                "background as --background"
             )
     return [tuple(members) for members in sets.values()]

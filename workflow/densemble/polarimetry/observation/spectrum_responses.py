@@ -54,8 +54,9 @@ def responses_of(
     if found is None:
         if library.caldb is None:
             raise InputError(
-                f"{exposure.path}: the ARF and MRF ({', '.join(str(s.name_of('ANCRFILE')) for s in spectra[:2])} in "
-                "the headers) are not here; give them and the RMF with the spectra, or give --caldb DIR"
+                f"{exposure.path}: the ARF and MRF "
+                f"({', '.join(str(s.name_of('ANCRFILE')) for s in spectra[:2])} in the headers) are not "
+                "here; give them and the RMF with the spectra, or give --caldb DIR"
             )
         found = Responses(*library.modulation_in_caldb(exposure, exposure.weights))
     _check_weights(spectra[0], found.modulation)
@@ -101,8 +102,8 @@ def _paired(modulated: ResponseFile, area: ResponseFile) -> Responses:
     )
     if unlike or not 0.05 < responses.factor(np.array([4.0]))[0] < 0.9:
         raise InputError(
-            f"{modulated.path} and {area.path}: are not the {KINDS['mrf']} and {KINDS['arf']} of one epoch, filter, "
-            "aperture and kind of weight; give the pair that belongs to the spectra"
+            f"{modulated.path} and {area.path}: are not the {KINDS['mrf']} and {KINDS['arf']} of one epoch, "
+            "filter, aperture and kind of weight; give the pair that belongs to the spectra"
         )
     return responses
 

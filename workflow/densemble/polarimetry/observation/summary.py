@@ -26,6 +26,7 @@ _CORRECTIONS = {
 }
 _SPURIOUS = {
     "bounded": "not subtracted; allowed for in the significance",
+    "stated": "corrected in Level 2, as far as spectra can show",
     "none": "not subtracted (simulated data)",
 }
 
@@ -41,6 +42,7 @@ def overview(measurement: Measurement) -> list[tuple[str, str]]:
     events = f"{measurement.events:,} " + (
         f"from {low:g} to {high:g} keV" if high < math.inf else "of all energies"
     )
+    events += " (effective counts)" * measurement.is_spectra
     if measurement.background_events:
         events += f"; {measurement.background_events:,} in the background region"
     stokes = (with_error(estimate.q, estimate.q_error), with_error(estimate.u, estimate.u_error))
@@ -105,6 +107,8 @@ def tables(measurement: Measurement) -> list[list[list[str]]]:
 
 def summary(measurement: Measurement) -> str:
     blocks = [[list(row) for row in overview(measurement)], *tables(measurement)]
+    if fit := measurement.fit:
+        blocks += [[["Fit", fit.model.name], *map(list, fit.rows())], fit.text_table()]
     strays = sum(file["removed"].get(STRAYS, 0) for file in measurement.files())
     if strays:
         blocks[0].append(["Stray tracks", f"{strays:,} left out"])
