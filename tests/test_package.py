@@ -16,7 +16,8 @@ LAYERS = [
     {"__init__", "errors"},
     {"settings", "digest", "parallel", "plugins", "locks", "caches"},
     {"compiled"},
-    {"storage", "statistics"},
+    {"storage"},
+    {"statistics"},
     {"tracks", "ensemble", "likelihood", "kde", "planning"},
     {"unfolding"},
     {"polarimetry", "general"},
@@ -31,7 +32,7 @@ LAYERS = [
 def test_imports_point_one_way():
     depth = {part: index for index, layer in enumerate(LAYERS) for part in layer}
     wrong = []
-    for path in PACKAGE.rglob("*.py"):
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("densemble."):

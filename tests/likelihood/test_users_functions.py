@@ -109,7 +109,7 @@ def test_an_interpolated_template(rng):
     [
         ("unnormalised", "integrates to 2.4"),
         ("logarithm", "not its logarithm"),
-        ("with_math", "casadi.exp"),
+        ("with_math", "np.exp"),
         ("decay", r"row 2: -0.13\d* is outside the density's support"),
         ("absent", "cannot be loaded"),
         ("line", "'x' needs a default"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import uproot
 import yaml
+from scipy import stats
 
 from benchmarks.unfolding_spectra import EXAMPLES, compare
 from densemble.errors import InputError
@@ -95,6 +96,22 @@ def test_a_matrix_of_chances_is_inverted_with_poisson_errors():
     inverse = np.linalg.inv(response)
     np.testing.assert_allclose(model.estimates_.values[:, 0], inverse @ counts)
     np.testing.assert_allclose(model.estimates_.covariance, inverse * counts @ inverse.T, rtol=1e-6)
+
+
+def test_a_matrix_is_corrected_for_the_slope_within_its_bins():
+    """Expected counts, with no noise: a falling truth, and the response of a flat simulation."""
+    edges, true = np.arange(-3.0, 12), np.arange(-3, 11, 0.01) + 0.005
+    chances, rate = np.diff(stats.norm.cdf(edges[:, None], true, 0.4), axis=0), 1e4 * np.exp(-true / 2)
+    response, counts = chances.reshape(14, 14, 100).mean(axis=2), chances @ rate
+    model = BasisUnfolding.of_histograms(
+        histogram=counts.round(), response=response, response_rows="measured", edges=edges
+    )
+    truth = rate.reshape(14, 100).sum(axis=1)
+    inverted, found = (
+        yields[3:-3] / truth[3:-3] - 1
+        for yields in (np.linalg.solve(response, counts), model.estimates_.values[:, 0])
+    )
+    assert np.abs(found).max() < np.abs(inverted).min() / 3
 
 
 def test_a_matrix_of_counts_has_the_statistics_of_its_events(shifted):

@@ -10,21 +10,16 @@ import click
 import numpy as np
 
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, listed, report
+from densemble.commands.parameters import assignments, parameter_options
 from densemble.errors import DensembleError, InputError
-from densemble.likelihood.model import ANGULAR, BACKGROUNDS, DENSITIES, PEAKS, Model
+from densemble.likelihood.model import ANGULAR, BACKGROUNDS, DENSITIES, PEAKS, plain_name
 from densemble.likelihood.profile import ONE_SIGMA
 from densemble.likelihood.result import Fit
 from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.rounding import rounded, with_error
-from densemble.table_fit import Columns, TableFit, fit_table
+from densemble.table_fit import TableFit, fit
 
-_LIMIT_LEVEL, _POOR_FIT = 0.95, 1e-3
-_METHODS = {
-    "plain": "unweighted",
-    "weighted": "weighted",
-    "noise": "with σ as measurement noise",
-    "posterior": "integrated over the network's posteriors",
-}
+_LIMIT_LEVEL = 0.95
 
 
 @click.command()
@@ -37,16 +32,17 @@ _METHODS = {
     f"gaussian+exponential: {', '.join(PEAKS + BACKGROUNDS)}.",
 )
 @click.option("--column", required=True, metavar="C", help="The values; A,B for several dimensions.")
-@click.option("--weight-column", metavar="W", help="Weights, which may be negative. Yields add them up.")
+@click.option(
+    "--weight-column", "weights", metavar="W", help="Weights, which may be negative. Yields add them up."
+)
 @click.option("--select", metavar="TEXT", help="Fit only some rows, such as 'pt > 20 and abs(eta) < 2.4'.")
-@click.option("--sigma-column", metavar="S", help="Each value's Gaussian measurement noise.")
+@click.option("--sigma-column", "sigma", metavar="S", help="Each value's Gaussian measurement noise.")
 @click.option("--lambda", "power", type=float, help="Weight by σ^−λ, and do not treat σ as noise.")
 @click.option(
     "--weight-function", metavar="FILE.py:FUNCTION", help="Weight by your decreasing function of σ."
 )
 @click.option(
     "--range",
-    "span",
     type=(float, float),
     metavar="LO HI",
     multiple=True,
@@ -63,10 +59,10 @@ _METHODS = {
     "--link", type=click.Choice(["logit", "probit", "cloglog"]), default="logit", help="For binomial."
 )
 @click.option("--orders", default="1,2", help="The harmonics of the fourier density.")
-@click.option("--bounds", multiple=True, metavar="NAME=LO:HI", help="Bound a parameter; an end may be empty.")
-@click.option("--fix", multiple=True, metavar="NAME=VALUE", help="Hold a parameter fixed.")
-@click.option("--start", multiple=True, metavar="NAME=VALUE", help="Where a parameter starts.")
-@click.option("--constraint", multiple=True, metavar="TEXT", help="Such as 'scale <= 0.1 * location'.")
+@parameter_options
+@click.option(
+    "--constraint", "constraints", multiple=True, metavar="TEXT", help="Such as 'scale <= 0.1 * location'."
+)
 @click.option(
     "--search", type=click.Choice(["auto", "starts", "nested"]), default="auto", help="For other optima."
 )
@@ -79,73 +75,40 @@ _METHODS = {
     "--level", type=click.FloatRange(0.5, 0.9999), help="By default 0.6827 for intervals and 0.95 for limits."
 )
 @click.option("--seed", default=0, help="For the bootstrap and the search.")
-@click.option("--tree", metavar="NAME", help="The tree, in a ROOT file that has several.")
+@click.option(
+    "--tree", metavar="NAME", help="The tree, extension, dataset or sheet, in a file that has several."
+)
 @click.option("--plot", "-o", type=OUTPUT_FILE, help="Draw the fit over the data (.png, .pdf or .svg).")
 @json_option
 def command(table: Path, plot: Path | None, as_json: bool, **options: Any) -> None:
-    """Fit a density to a column of TABLE (CSV, TSV, Parquet or ROOT) by maximum likelihood."""
+    """Fit a density to a column of TABLE by maximum likelihood.
+
+    TABLE is text, Parquet, ROOT, FITS or another format of docs/tables.md; - is standard input.
+    """
     refuse_overwrite(plot, [table])
-    model, columns = _model(options), _columns(options)
-    fitted = fit_table(table, model, columns, options["bootstrap"], options["seed"])
+    intervals = {key: options.pop(key) for key in ("profile", "limited", "level")}
+    for key in ("column", "sigma", "covariates", "orders"):
+        options[key] = listed(options[key])
+    options |= assignments(options["bounds"], options["fix"], options["start"])
+    options["range"] = _range(options["range"], options["density"], options["degrees"])
+    fitted = fit(table, **options)
     if plot:
         from densemble.plots.fit import draw_fit
 
-        draw_fit(plot, fitted.fit, fitted.sample, model, columns.values, columns.degrees)
-    result = _result(fitted, model, columns, options)
+        draw_fit(plot, fitted)
+    result = _result(fitted, intervals)
     for note in result["notes"]:
         click.echo(f"densemble: note: {note}", err=True)
-    report(result, "\n".join(_summary(result)), as_json)
+    report(result, "\n".join(_summary(fitted, result)), as_json)
 
 
-def _columns(options: dict[str, Any]) -> Columns:
-    same = ("power", "weight_function", "trials", "degrees", "drop_outside", "tree", "select")
-    values = {
-        "values": listed(options["column"]),
-        "weight": options["weight_column"],
-        "sigma": listed(options["sigma_column"]),
-    }
-    return Columns.parse(values | {key: options[key] for key in same}, "options")
-
-
-def _model(options: dict[str, Any]) -> Model:
-    parameters: dict[str, dict[str, str]] = {}
-    for option, keys in {
-        "bounds": ("lower", "upper"),
-        "fix": ("lower", "upper"),
-        "start": ("start",),
-    }.items():
-        for text in options[option]:
-            name, equals, value = text.rpartition("=")
-            numbers = value.split(":") if option == "bounds" else [value] * len(keys)
-            if not (equals and value) or len(numbers) != len(keys):
-                raise InputError(
-                    f"--{option} {text}: expected NAME={'LO:HI' if option == 'bounds' else 'VALUE'}"
-                )
-            given = {
-                key: number
-                for key, number in zip(keys, numbers, strict=True)
-                if number.strip("+-") not in ("", "inf")
-            }
-            parameters.setdefault(name.strip(), {}).update(given)
-    values = {
-        "density": options["density"],
-        "link": options["link"],
-        "orders": listed(options["orders"]),
-        "covariates": listed(options["covariates"]),
-        "parameters": parameters,
-        "constraints": options["constraint"],
-        "search": options["search"],
-        "extended": options["extended"],
-    }
-    spans = options["span"]
-    values |= {"ranges": spans} if len(spans) > 1 else {"range": spans[0] if spans else None}
-    if len(spans) == 1 and Model.parse(values | {"range": (1, 2)}, "options").density in ANGULAR:
-        if any(abs(abs(end) - radians) < 0.01 for end in spans[0] for radians in (math.pi, math.tau)):
-            raise InputError(
-                f"--range {spans[0][0]:g} {spans[0][1]:g} looks like radians; give it in degrees"
-            )
-        values["range"] = [math.radians(end) for end in spans[0]]
-    return Model.parse(values, "options")
+def _range(spans: tuple[tuple[float, float], ...], density: str, degrees: bool) -> Any:
+    """In the values' unit. The option is in degrees even for a table in radians."""
+    if len(spans) != 1 or plain_name(density) not in ANGULAR:
+        return spans or None
+    if any(abs(abs(end) - radians) < 0.01 for end in spans[0] for radians in (math.pi, math.tau)):
+        raise InputError(f"--range {spans[0][0]:g} {spans[0][1]:g} looks like radians; give it in degrees")
+    return spans if degrees else np.radians(spans)
 
 
 def _profiles(fit: Fit, options: dict[str, Any], notes: list[str]) -> Iterator[tuple[str, str, Any]]:
@@ -168,33 +131,21 @@ def _profiles(fit: Fit, options: dict[str, Any], notes: list[str]) -> Iterator[t
             notes.append(f"{name} has no profile interval: {error}")
 
 
-def _result(fitted: TableFit, model: Model, columns: Columns, options: dict[str, Any]) -> dict[str, Any]:
-    fit = fitted.fit
-    figures = {"value": fit.values, "error": fit.errors}
-    if fit.model_covariance is not None:
-        figures["model_error"] = np.sqrt(np.maximum(np.diag(fit.model_covariance), 0))
-    if len(fit.replicates):
-        figures["interval"] = np.percentile(fit.replicates, [15.865, 84.135], axis=0).T
-    parameters = {
-        name: {key: each[index] for key, each in figures.items()} for index, name in enumerate(fit.names)
-    }
-    notes, goodness = list(fit.notes), fit.goodness()
+def _result(fit: TableFit, options: dict[str, Any]) -> dict[str, Any]:
+    parameters, notes, goodness = fit.figures(), fit.all_notes(), fit.goodness()
     for name, key, figure in _profiles(fit, options, notes):
         parameters[name][key] = figure
-    if goodness and goodness.p_value < _POOR_FIT:
-        notes.append(f"the density does not describe the data (p = {goodness.p_value:.2g}); look at --plot")
-    angle = {"polarization": "angle", "von-mises": "location" if columns.degrees else None}.get(model.density)
-    if angle:
-        parameters[f"{angle}_deg"] = {key: np.degrees(figure) for key, figure in parameters[angle].items()}
+        if f"{name}_deg" in parameters.keys() - fit.names:
+            parameters[f"{name}_deg"][key] = np.degrees(figure)
     for own in parameters.values():
         if "profile_interval" in own:
             own["profile_interval"] = [
                 float(end) if np.isfinite(end) else None for end in own["profile_interval"]
             ]
     return {
-        "density": model.density,
-        "extended": model.is_extended,
-        "likelihood": fitted.method,
+        "density": fit.model.density,
+        "extended": fit.model.is_extended,
+        "likelihood": fit.method,
         "errors": fit.error_method,
         "parameters": parameters,
         "covariance": fit.covariance,
@@ -202,8 +153,8 @@ def _result(fitted: TableFit, model: Model, columns: Columns, options: dict[str,
         "goodness_of_fit": goodness and asdict(goodness),
         "profile_level": (options["level"] or ONE_SIGMA) if options["profile"] else None,
         "upper_limit_level": (options["level"] or _LIMIT_LEVEL) if options["limited"] else None,
-        "rows": len(fitted.sample),
-        "rows_left_out": fitted.left_out,
+        "rows": len(fit.sample),
+        "rows_left_out": fit.left_out,
         "effective_events": fit.effective_events,
         "other_optima": [
             {
@@ -216,11 +167,8 @@ def _result(fitted: TableFit, model: Model, columns: Columns, options: dict[str,
     }
 
 
-def _summary(result: dict[str, Any]) -> Iterator[str]:
-    yield (
-        f"{result['density']} fit to {result['rows']:,} rows, {_METHODS[result['likelihood']]} "
-        f"({result['effective_events']:,.0f} effective events; {result['errors']} errors)"
-    )
+def _summary(fit: TableFit, result: dict[str, Any]) -> Iterator[str]:
+    yield fit.heading()
     width = max(map(len, result["parameters"]))
     for name, figures in result["parameters"].items():
         line = f"  {name:<{width}}  {with_error(figures['value'], figures['error'], digits=4)}"
@@ -234,10 +182,8 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
             limit = rounded(figures["upper_limit"], figures["error"], 3)
             line += f"   below {limit} at {100 * result['upper_limit_level']:.4g}%"
         yield line
-    if goodness := result["goodness_of_fit"]:
-        yield "χ² = {chi_squared:.1f} for {degrees_of_freedom} degrees of freedom, p = {p_value:.2g}".format(
-            **goodness
-        )
+    if goodness := fit.goodness():
+        yield str(goodness)
     for other in result["other_optima"]:
         values = ", ".join(f"{name} {value:.6g}" for name, value in other["parameters"].items())
         yield f"another optimum, lower by {other['log_likelihood_deficit']:.3g}: {values}"

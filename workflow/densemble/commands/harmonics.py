@@ -9,6 +9,8 @@ from tabulate import tabulate
 
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, listed, report
 from densemble.errors import InputError
+from densemble.kde.harmonics import AzimuthalMoments
+from densemble.kde.harmonics_tables import moments_of, moments_result
 from densemble.kde.settings import HarmonicsSettings
 from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.tables import check_table_name, write_table
@@ -23,7 +25,7 @@ from densemble.storage.tables import check_table_name, write_table
 @click.option(
     "--terms", multiple=True, help="Such as cos1,sin2 or 'sin(phi-phi_S)'; by default, orders 1 and 2."
 )
-@click.option("--weight-column", metavar="W")
+@click.option("--weight-column", metavar="W", help="Weights, which may be negative.")
 @click.option(
     "--along", metavar="X", help="Also give the moments along this column: a curve, or with --bins."
 )
@@ -34,7 +36,7 @@ from densemble.storage.tables import check_table_name, write_table
 )
 @click.option("--polarization", metavar="P", help="The column of the target's signed polarization.")
 @click.option("--luminosity", metavar="UP,DOWN", help="Those of the positive and the negative spin state.")
-@click.option("--tree", help="The tree of a ROOT file that has several.")
+@click.option("--tree", help="The tree, extension, dataset or sheet, in a file that has several.")
 @click.option("-o", "--output", type=OUTPUT_FILE, help="The moments as a table: .csv, .tsv or .parquet.")
 @click.option("--plot", type=OUTPUT_FILE, help="A figure: .png, .pdf or .svg.")
 @json_option
@@ -45,9 +47,9 @@ def command(
 
     They are 2⟨term⟩, which assumes full acceptance. With --polarization and --luminosity they are target
     asymmetries, from a fit in which the acceptance cancels.
-    """
-    from densemble.kde.harmonics_tables import fit_table, moments_result, moments_table
 
+    TABLE is text, Parquet, ROOT, FITS or another format of docs/tables.md; - is standard input.
+    """
     if more_terms and not options["terms"]:
         raise InputError(f"unexpected {more_terms[0]!r}; give one table, and terms after --terms")
     options["terms"] = (*options["terms"], *more_terms) or None
@@ -59,28 +61,24 @@ def command(
         check_table_name(output)
         refuse_overwrite(output, [settings.table])
 
-    model = fit_table(settings)
+    model = moments_of(settings)
     result = moments_result(model)
     if output:
-        write_table(output, moments_table(model), {"settings": settings.model_dump(mode="json")})
+        write_table(output, model.columns(), {"settings": settings.model_dump(mode="json")})
     if plot:
-        from densemble.plots.harmonics import plot_moments
+        from densemble.plots.harmonics import draw_moments
 
-        plot_moments(plot, model, settings.along)
-    report(result, _summary(result, settings.along), as_json)
+        draw_moments(plot, model)
+    report(result, _summary(model, result), as_json)
 
 
-def _summary(result: dict[str, Any], along: str | None) -> str:
+def _summary(model: AzimuthalMoments, result: dict[str, Any]) -> str:
     def cells(part: dict[str, Any]) -> list[str]:
         return [f"{m['value']:+.4f} ± {m['error']:.4f}" for m in (part["moments"] or {}).values()]
 
-    kind = (
-        "Fitted asymmetries"
-        if result["method"] == "asymmetry fit"
-        else "Moments 2⟨term⟩, for full acceptance"
-    )
+    along = model.along_name_
     lines = [
-        f"{kind}; {result['events']:,} events ({result['effective_events']:,.0f} effective):",
+        model.heading(),
         tabulate(zip(result["terms"], cells(result), strict=True), tablefmt="plain"),
     ]
     if along:
@@ -99,6 +97,4 @@ def _summary(result: dict[str, Any], along: str | None) -> str:
                 [row + [None] * (len(headers) - len(row)) for row in rows], headers, floatfmt=f".{digits}g"
             ),
         ]
-        if result["bandwidth"]:
-            lines.append(f"The kernel's half-width is {result['bandwidth']:.4g}; nearby rows are correlated.")
-    return "\n".join([*lines, *(f"Warning: {warning}." for warning in result["warnings"])])
+    return "\n".join([*lines, *model.remarks()])

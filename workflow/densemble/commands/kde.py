@@ -1,7 +1,7 @@
 """`densemble kde`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,31 +11,47 @@ from densemble.kde.settings import DensitySettings
 from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.tables import check_table_name, write_table
 
+if TYPE_CHECKING:
+    from densemble.kde.density import ClaraKDE
+
 
 @click.command("kde")
 @click.argument("table", type=INPUT_FILE)
 @click.option("--columns", required=True, metavar="A,B", help="The density's axes.")
 @click.option("--bandwidth", metavar="H,H", help="Half-widths of the kernel's support; by default, chosen.")
-@click.option("--periodic", multiple=True, metavar="A=360", help="A column's period, in its own units.")
+@click.option(
+    "--periodic",
+    multiple=True,
+    metavar="A=360",
+    help="A column's period, in its own units. Repeat it for more columns.",
+)
 @click.option("--bounds", multiple=True, metavar="B=0:1", help="A column's walls; either may be left out.")
-@click.option("--weight-column", metavar="W")
+@click.option("--weight-column", metavar="W", help="Weights, which may be negative.")
 @click.option("--gamma", type=float, default=4.0, help="The kernel's shape, (1 − u²)^γ.")
-@click.option("--local", default="1", metavar="N,N", help="Own bandwidths in so many parts of each axis.")
+@click.option(
+    "--local",
+    default="1",
+    metavar="N,N",
+    help="Separate bandwidths in so many equal-count parts of each axis in turn.",
+)
 @click.option("--folds", type=int, help="Choose by k-fold instead of leave-one-out likelihood.")
 @click.option("--optimizer", type=click.Choice(["gradient", "annealing"]), help="By default, gradient.")
 @click.option("--at", type=INPUT_FILE, metavar="POINTS", help="Evaluate at this table's rows, not TABLE's.")
 @click.option("--grid", type=int, metavar="N", help="Evaluate on a grid of N points a side.")
 @click.option("--sample", type=int, metavar="N", help="Draw N points from the density.")
-@click.option("--seed", type=int, default=0)
-@click.option("--tree", help="The tree of a ROOT file that has several.")
+@click.option("--seed", type=int, default=0, help="For --sample, the folds and annealing.")
+@click.option("--tree", help="The tree, extension, dataset or sheet, in a file that has several.")
 @click.option(
     "-o", "--output", type=OUTPUT_FILE, help="The points and their density: .csv, .tsv or .parquet."
 )
-@click.option("--plot", type=OUTPUT_FILE, help="A figure of the marginals: .png, .pdf or .svg.")
+@click.option("--plot", type=OUTPUT_FILE, help="The marginals of the first five columns: .png, .pdf or .svg.")
 @json_option
 def command(output: Path | None, plot: Path | None, as_json: bool, **options: Any) -> None:
-    """Estimate the density of a table's columns with the Clara kernel."""
-    from densemble.kde.density_tables import density_result, density_table, fit_table
+    """Estimate the density of a table's columns with the Clara kernel.
+
+    TABLE is text, Parquet, ROOT, FITS or another format of docs/tables.md; - is standard input.
+    """
+    from densemble.kde.density_tables import density_of, density_result, density_table
 
     for key in ("columns", "bandwidth", "local"):
         options[key] = options[key] and listed(options[key])
@@ -49,17 +65,19 @@ def command(output: Path | None, plot: Path | None, as_json: bool, **options: An
     elif settings.at or settings.grid or settings.sample:
         raise InputError("the evaluated points need a file to go to; give -o FILE")
 
-    model = fit_table(settings)
+    model, table = density_of(settings)
     result = density_result(model)
     if output:
         write_table(
-            output, density_table(model, settings), {"settings": settings.model_dump(mode="json"), **result}
+            output,
+            density_table(model, settings, table),
+            {"settings": settings.model_dump(mode="json"), **result},
         )
     if plot:
-        from densemble.plots.kde import plot_density
+        from densemble.plots.kde import draw_density
 
-        plot_density(plot, model)
-    report(result | {"output": output}, _summary(result), as_json)
+        draw_density(plot, model)
+    report(result | {"output": output}, _summary(model), as_json)
 
 
 def _assignments(texts: tuple[str, ...], example: str) -> dict[str, str]:
@@ -70,14 +88,6 @@ def _assignments(texts: tuple[str, ...], example: str) -> dict[str, str]:
     return values
 
 
-def _summary(result: dict[str, Any]) -> str:
-    how = "chosen by held-out scores" if "held_out_log_density" in result else "as given"
-    lines = [f"{result['events']:,} rows ({result['effective_events']:,.0f} effective). Half-widths, {how}:"]
-    lines += [
-        f"  {name}  {width:.4g}" for name, width in zip(result["columns"], result["bandwidth"], strict=True)
-    ]
-    if "leaves" in result:
-        lines.append(f"The density uses {len(result['leaves'])} local bandwidths; --json lists them.")
-    if result.get("ties_left_out"):
-        lines.append("Identical rows were left out together, since they would have shrunk the bandwidth.")
-    return "\n".join(lines)
+def _summary(model: "ClaraKDE") -> str:
+    widths = (f"  {name}  {width:.4g}" for name, width in zip(model.columns_, model.bandwidth_, strict=True))
+    return "\n".join([model.heading(), *widths, *model.remarks()])

@@ -1,7 +1,7 @@
 """`densemble unfold`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from tabulate import tabulate
@@ -11,6 +11,9 @@ from densemble.errors import InputError
 from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.naming import naming
 from densemble.storage.tables import check_table_name, write_table
+
+if TYPE_CHECKING:
+    from densemble.unfolding.estimator import BasisUnfolding
 
 
 @click.command("unfold")
@@ -51,30 +54,34 @@ def command(
     """
     from densemble.storage.matrices import file_of
     from densemble.unfolding import tables
+    from densemble.unfolding.estimator import BasisUnfolding
 
     if output and covariance and output.resolve() == covariance.resolve():
         raise InputError(f"{output}: the covariance would replace the cells; give each its own name")
     specification = tables.read_specification(spec)
-    wanted = [(output, tables.cells_table), (covariance, tables.covariance_table)]
+    wanted: list[tuple[Path | None, Any]] = [
+        (output, BasisUnfolding.columns),
+        (covariance, tables.covariance_table),
+    ]
     outputs = {path: columns for path, columns in wanted if path}
     for path in outputs:
         check_table_name(path)
         refuse_overwrite(path, list(map(file_of, specification.files.values())))
 
     with naming(spec):
-        model = tables.unfold_tables(specification)
+        model = tables.unfolding_of(specification)
     for path, columns in outputs.items():
         write_table(path, columns(model), {"settings": specification.model_dump(mode="json")})
     if plots:
-        from densemble.plots.unfolding import plot_unfolding
+        from densemble.plots.unfolding import draw_unfolding
 
-        plot_unfolding(plots, model)
+        draw_unfolding(plots, model)
     result = tables.unfolding_result(model)
-    report(result, _summary(result, 1 + len(model.terms_)), as_json)
+    report(result, _summary(model, result), as_json)
 
 
-def _summary(result: dict[str, Any], shown: int) -> str:
-    names, variables = result["quantities"][:shown], list(result["projections"])
+def _summary(model: "BasisUnfolding", result: dict[str, Any]) -> str:
+    names, variables = result["quantities"][: 1 + len(model.terms_)], list(result["projections"])
 
     def cells(row: dict[str, Any]) -> list[str]:
         fields = [field for field in ("value", "error", "systematic") if row["yield"][field] is not None]
@@ -92,12 +99,8 @@ def _summary(result: dict[str, Any], shown: int) -> str:
         tabulate(rows, [*variables, "yield", *(f"2⟨{name}⟩" for name in names[1:])], stralign="right"),
         "",
     ]
-    if result["regularised"]:
-        method = f"Regularised, to {result['effective_parameters']:.1f} effective parameters."
-    else:
-        method = f"Condition number {result['condition']:.3g}."
-    lines.append(f"The first error is statistical, with the simulation's. {method}")
+    lines.append(f"The first error is statistical, with the simulation's. {model.how_solved()}")
     if result["richer_basis"]:
         bias = "the regularisation's bias and " if result["regularised"] else ""
         lines.append(f"The second is systematic, from {bias}the shift on adding {result['richer_basis']}.")
-    return "\n".join([*lines, *(f"Warning: {warning}." for warning in result["warnings"])])
+    return "\n".join([*lines, *model.remarks()])

@@ -79,7 +79,7 @@ def check_inputs(density: LabelDensity, inputs: InputColumns) -> InputCheck:
 
 
 def _rank_terms(values: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Bounded, so that a few wild values count for no more than a few examples."""
+    """Two polynomials of each value's rank in the `sample`. Ranks keep a few wild values from dominating."""
     ranks = np.empty(values.shape)
     for column, ordered in enumerate(np.sort(sample, axis=0).T):
         places = (np.searchsorted(ordered, values[:, column], side) for side in ("left", "right"))

@@ -73,9 +73,9 @@ def analyse(
     inputs: InputColumns | None = None,
     own: Labelled | None = None,
 ) -> SampleFits:
-    """`sample` holds posteriors, and `own` any labelled examples from it.
+    """Fit a `sample` of posteriors by each method. `own` are labelled examples from that sample, if any.
 
-    If there is no result this raises; if another fit fails, a note says so.
+    A failure of the integrated fit raises an error. A failure of a point fit only adds a note.
     """
     held_out = Labelled(joined(tuning.posteriors, closure.posteriors), np.r_[tuning.labels, closure.labels])
     notes = []
@@ -112,7 +112,7 @@ def analyse(
 
 
 def corrected(model: Model, density: LabelDensity, plain: Fit | None = None) -> Estimate:
-    """The result, and as its bias how far from it the `plain` integrated fit lies."""
+    """The corrected fit. Its reported bias is the `plain` integrated fit less this one."""
     statistical, others = density.covariances()
     if density.at_limit.any():
         one_sided = (plain or density.fit).errors * density.at_limit

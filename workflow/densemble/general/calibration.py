@@ -44,7 +44,7 @@ def fit_calibration(
 
 
 def fit_own_calibration(posteriors: Posteriors, labels: np.ndarray) -> np.ndarray:
-    """The same from examples of a sample, whose labels do not follow the prior.
+    """A calibration from a sample's own labelled examples, whose labels do not follow the prior.
 
     Each example should pick out its own label from among the others', which needs no density for them
     (contrastive estimation: van den Oord et al. 2018).
@@ -63,7 +63,7 @@ def fit_own_calibration(posteriors: Posteriors, labels: np.ndarray) -> np.ndarra
 
 
 def _best(posteriors: Posteriors, loss: Callable[[Posteriors], float], reach: float) -> np.ndarray:
-    """Offsets may `reach` so many of the posteriors' typical σ."""
+    """The calibration with the least `loss`. Its offsets stay within `reach` times the typical σ."""
     unit = _units(posteriors)
     offsets = len(unit) - 1 if posteriors.family == "softmax" else len(unit) // 2
     found = optimize.minimize(

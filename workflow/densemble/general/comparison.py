@@ -15,12 +15,12 @@ class Step:
     weights: np.ndarray
     changes: np.ndarray
     gain: np.ndarray
-    """From a difference of summaries to δ."""
+    """The matrix that turns a difference of summaries into δ."""
     best: np.ndarray
     sample_covariance: np.ndarray
     labelled_covariance: np.ndarray
     unresolved_covariance: np.ndarray
-    """Of δ: from the sample's size, from the labelled examples', and from what the networks cannot see."""
+    """The three parts of δ's covariance: the sample's noise, the labelled examples', and unseen detail."""
 
     @property
     def covariance(self) -> np.ndarray:
@@ -28,11 +28,11 @@ class Step:
 
     @property
     def updated_weights(self) -> np.ndarray:
-        """Some may be negative, where the density is within its error of zero."""
+        """The weights after the step. Some may be negative, where the density is within its error of zero."""
         return self.weights * (1 + self.changes @ self.best)
 
     def slopes(self, values: np.ndarray) -> np.ndarray:
-        """Of the weighted mean of each column of `values` with respect to δ."""
+        """The derivatives by δ of the weighted mean of each column of `values`."""
         return (values.T * self.weights) @ self.changes
 
 
@@ -58,7 +58,7 @@ class Comparison:
         true: np.ndarray,
         held_out: np.ndarray,
     ) -> "Comparison":
-        """By regressing the `true` summaries of a few of the sample's examples on their `predicted` ones.
+        """A comparison that regresses the `true` summaries of a few own examples on the `predicted` ones.
 
         This is survey sampling's regression estimator, which needs only that the few were drawn at random.
         `held_out` are true summaries too.
@@ -70,7 +70,7 @@ class Comparison:
         slopes = np.linalg.lstsq(design, scatter)[0]
         leverage = 1 / len(true) + (design**2).sum(axis=1) / (len(true) - 1)
         left_out = (scatter - design @ slopes) / np.maximum(1 - leverage, 0.1)[:, None]
-        # Each counts for more as the sample lies beyond the few on its side (Särndal et al. 1989).
+        # A residual counts for more if the sample lies further out in its direction (Särndal et al. 1989).
         left_out *= (1 / len(true) + design @ others.mean(axis=0) / (len(true) - 1))[:, None]
         doubt = left_out.T @ left_out
         return cls(summaries, true.mean(axis=0) + others @ slopes, held_out, doubt, len(true))

@@ -87,7 +87,7 @@ class ExampleFile:
         return np.concatenate([values[rng.random(len(values)) < share] for values in blocks])
 
     def fair_inputs(self) -> np.ndarray:
-        """Enough to learn their scaling from."""
+        """A random selection of the inputs that is large enough to learn their scaling from."""
         return self.array("inputs", max(64, 16 * BLOCK_VALUES // math.prod(self.shapes["inputs"])))
 
     def _decode(self, table: pa.Table) -> Examples:

@@ -20,7 +20,7 @@ from densemble.statistics.seeds import named_rng
 from densemble.statistics.sums import effective_events
 
 FitMethod = Callable[[Model, FitSample], FitSample]
-"""From a sample of posteriors to the sample that a method fits, row for row."""
+"""Turns a sample of posteriors into the sample that a method fits, row for row."""
 _FEWEST_EFFECTIVE = 20
 _NEGLIGIBLE = 1e-9
 
@@ -37,7 +37,7 @@ class Labelled:
 
 
 def model_of_labels(model: Model, prior: Prior) -> Model:
-    """No label lies beyond the training labels, which the fit to true ones must allow for.
+    """The model for a fit to true labels: cut to the training labels' range, beyond which none lies.
 
     A Gaussian is left whole, so that it gives the mean and standard deviation of labels of any shape.
     """
@@ -75,7 +75,7 @@ class HeldOut:
     model: Model
     prior: Prior
     rows: np.ndarray
-    """Those of the held-out set that have any weight."""
+    """The rows of the held-out set that have any weight."""
     truth: FitSample
     replicates: int
     seed: int
@@ -84,7 +84,7 @@ class HeldOut:
     def like(
         cls, model: Model, sample: FitSample, fit: Fit, labels: np.ndarray, replicates: int = 0, seed: int = 0
     ) -> "HeldOut":
-        """`fit` is the integrated fit to `sample`, which also lends each example a row of its covariates."""
+        """Weight the `labels` to the density of `fit`. Each gets a random row of the sample's covariates."""
         assert sample.posteriors
         prior = sample.posteriors.prior
         covariates = sample.covariates[named_rng(seed, "covariates").integers(len(sample), size=len(labels))]
@@ -102,7 +102,7 @@ class HeldOut:
         return cls(model, prior, rows, truth.take(rows), replicates, seed)
 
     def bias(self, estimator: FitMethod, posteriors: Posteriors) -> Bias:
-        """`posteriors` are those of the whole held-out set. Both fits see the same resamples."""
+        """A method's bias, given the whole held-out set's `posteriors`. Both fits see the same resamples."""
         predicted = FitSample(
             posteriors=posteriors.take(self.rows),
             weights=self.truth.weights,

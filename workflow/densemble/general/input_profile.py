@@ -21,11 +21,11 @@ class InputProfile:
     patterns: np.ndarray
     """Principal components, in columns. A short vector has none, and is compared value by value."""
     names: np.ndarray
-    """Of the columns of `describe`."""
+    """The names of the columns that `describe` returns."""
 
     @classmethod
     def of(cls, training: ExampleFile, columns: Sequence[str]) -> "InputProfile":
-        """Patterns from the held-out examples would fit those better than they do a sample."""
+        """Learn it from the training set: patterns from held-out examples would favour those."""
         inputs, size = training.fair_inputs(), math.prod(training.shapes["inputs"])
         limits = input_limits(inputs)
         if size <= _MOST_VALUES:
@@ -56,12 +56,12 @@ class InputProfile:
         np.savez(folder / _FILE, limits=self.limits, patterns=self.patterns, names=self.names)
 
     def describe(self, files: Iterable[ExampleFile]) -> np.ndarray:
-        """A row for each example."""
+        """The numbers by which examples are compared, with a row for each example."""
         blocks = (block.arrays["inputs"] for file in files for block in file.blocks(["inputs"]))
         return np.vstack([self._described(inputs.reshape(len(inputs), -1)) for inputs in blocks])
 
     def wild_rows(self, files: Iterable[ExampleFile]) -> np.ndarray:
-        """Counted from 0, through the user's files in their order."""
+        """The rows with a wild input, counted from 0 through the user's files in their order."""
         blocks = (block.arrays for file in files for block in file.blocks(["inputs", "rows"]))
         return np.sort(
             np.concatenate([each["rows"][are_wild(each["inputs"], self.limits)] for each in blocks])

@@ -57,9 +57,9 @@ class Nodes:
     volumes: np.ndarray
     cells: np.ndarray
     inside: np.ndarray
-    """Within the range of the training labels."""
+    """Whether each node lies within the range of the training labels."""
     edges: np.ndarray
-    """Of the grid's boxes, in a column for each component of the label."""
+    """The edges of the grid's boxes, in a column for each component of the label."""
 
 
 class LabelCells:
@@ -87,7 +87,7 @@ class LabelCells:
         return np.transpose([np.bincount(self.members, column) for column in values.T] / self.counts)
 
     def covariance_of_sum(self, terms: np.ndarray) -> np.ndarray:
-        """Of the sum of a row of `terms` for each held-out example, had the cells held other examples."""
+        """The covariance of the sum of `terms` (a row for each held-out example), at fixed cell counts."""
         scatter = terms - self.means(terms)[self.members]
         return (scatter.T * (self.counts / (self.counts - 1))[self.members]) @ scatter
 
@@ -186,7 +186,7 @@ class LabelCells:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """In proportion to the cells' volumes in stretched units."""
+        """The cells' relative volumes, in stretched units."""
         return np.bincount(self.nodes.cells, self.nodes.inside, len(self)) + 1e-3
 
     @cached_property

@@ -32,15 +32,15 @@ _FEWEST_OWN, _FEW_LABELS = 20, 2.5
 @dataclass(frozen=True)
 class LabelDensity:
     rows: np.ndarray
-    """Those held-out examples that lie in the model's range."""
+    """The rows of the held-out examples that lie in the model's range."""
     covariates: np.ndarray
-    """A row of the sample's for each of them."""
+    """For each of those examples, a random row of the sample's covariates."""
     comparison: Comparison
     step: Step
     influence: np.ndarray
-    """Of each on the parameters."""
+    """Each example's influence on the parameters."""
     fit: Fit
-    """To their weighted labels. Its own covariance is not the result's."""
+    """The fit to their weighted labels. The result's errors come from `covariances`, not from this."""
     at_limit: np.ndarray
     """The parameters that a bound or constraint holds, whose errors `covariances` understates."""
 
@@ -50,11 +50,11 @@ class LabelDensity:
 
     @property
     def weights(self) -> np.ndarray:
-        """Those that make the held-out examples a stand-in for the sample."""
+        """The weights that make the held-out examples a stand-in for the sample."""
         return self.step.updated_weights.clip(min=0)
 
     def covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the parameters: from the sample's size, and from all else."""
+        """The two parts of the parameters' covariance: from the sample's size, and from all else."""
         slopes, step = self.step.slopes(self.influence), self.step
         # A variance from few labels is too small whenever they miss a tail. This allows for that, much as
         # Student's t does, and the more so the longer the tails of a parameter's influence are.

@@ -4,7 +4,13 @@ from pathlib import Path
 
 from safetensors.torch import load_model
 
-from densemble.ensemble.stored import DESCRIPTION_FILE, WEIGHTS_FILE, load_weights, write_networks
+from densemble.ensemble.stored import (
+    DESCRIPTION_FILE,
+    WEIGHTS_FILE,
+    limited_to_stored_size,
+    load_weights,
+    write_networks,
+)
 from densemble.general.network import MemberNetwork
 from densemble.general.settings import Member, Shape
 from densemble.likelihood.prior import Prior
@@ -33,7 +39,8 @@ def load_member(folder: Path) -> MemberNetwork:
     first = (folder / _FIRST_DESCRIPTION_FILE).exists()
     path = folder / (_FIRST_DESCRIPTION_FILE if first else DESCRIPTION_FILE)
     description = _Description.parse(MEMBER.read(path)["description"], str(path))
-    network = MemberNetwork(description.member, description.shape, description.prior)
+    with limited_to_stored_size(folder):
+        network = MemberNetwork(description.member, description.shape, description.prior)
     if first:
         load_model(network, folder / WEIGHTS_FILE)
     else:

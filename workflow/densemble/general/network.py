@@ -76,7 +76,7 @@ class MemberNetwork(nn.Module):
         return ((labels - self.label_centre) / self.label_scale).astype(np.float32)
 
     def posteriors(self, raw: Tensor) -> Posteriors:
-        """In the labels' own units."""
+        """The posteriors that the network's outputs stand for, in the labels' own units."""
         parts = {name: part.numpy(force=True) for name, part in self.head.posterior(raw.double()).items()}
         if self.prior.kind in ("scalar", "vector"):
             shape = parts["weight"].shape + ((-1,) if len(self.label_scale) > 1 else ())

@@ -1,17 +1,67 @@
 """Turn a user's arrays into checked examples. A bad value is named with its row, and no row is dropped."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
 from densemble.errors import InputError
 from densemble.general.examples import BLOCK_VALUES, Examples
-from densemble.general.settings import Inputs, Label, class_name
-from densemble.storage.arrays import Arrays
+from densemble.general.settings import Inputs, Label, Shard, class_name
+from densemble.statistics.arrays import unmasked
+from densemble.storage.arrays import Arrays, open_arrays
+from densemble.storage.columns import take
 from densemble.storage.parquet import Columns
+from densemble.storage.tables import Table, read_table
+
+_ARRAY_FILES = (".npy", ".npz", ".parquet", ".parq", ".pq")
+
+
+@contextmanager
+def opened(
+    source: Shard | Arrays, names: Sequence[str], label: Label | None, scratch: Path
+) -> Iterator[Arrays]:
+    """Files of arrays are read in chunks. Any other table is read whole."""
+    if isinstance(source, Arrays):
+        yield source
+    elif isinstance(source, dict) or source.suffix.lower() in _ARRAY_FILES:
+        with open_arrays(source, names, scratch) as arrays:
+            yield arrays
+    else:
+        table, classes = read_table(source), label.columns if label and label.kind == "class" else ()
+        columns = {name: _classes(table, name) if name in classes else table.numbers(name) for name in names}
+        yield in_memory(columns, names, str(source))
+
+
+def _classes(table: Table, name: str) -> np.ndarray:
+    try:
+        return table.numbers(name)
+    except InputError:
+        return table.labels(name)
+
+
+def in_memory(given: Mapping[str, Any], names: Sequence[str], what: str) -> Arrays:
+    """The arrays of these `names`, as if read from a file that messages call `what`."""
+    columns = {}
+    for name in names:
+        if name not in given:
+            raise InputError(
+                f"{what}: no array or column {name!r} among {', '.join(map(repr, list(given)[:30]))}"
+            )
+        columns[name] = np.atleast_1d(unmasked(given[name]))
+    rows = len(columns[names[0]])
+    if not rows or any(len(values) != rows for values in columns.values()):
+        found = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns.items())
+        raise InputError(f"{what}: the arrays need one row for each example, but {found}")
+
+    def chunks(size: int) -> Iterator[Columns]:
+        return (take(columns, np.s_[start : start + size]) for start in range(0, rows, size))
+
+    return Arrays(dict.fromkeys(names, Path(what)), rows, chunks)
 
 
 def read_examples(

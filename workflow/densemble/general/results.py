@@ -38,13 +38,24 @@ def warnings_of(columns: Columns, stamp: Mapping[str, Any]) -> Iterator[str]:
             "the sample's inputs are unlike those of labelled examples with the same labels "
             f"({_p(columns['inputs_p_value'][0])}; most of all {stamp['most_unlike']}), so the result may "
             "be wrong by far more than its error. Label 100 or so of its examples, drawn at random, and "
-            "name their file in the sample's own key labelled"
+            "give them as the sample's own key labelled (in Python, own=)"
         )
     if not columns["shape_fits"][0]:
         yield (
             f"the labels do not have the density's shape ({_p(columns['shape_p_value'][0])}); see the figure "
-            "density.png. The result stands for what the same fit to the true labels would give"
+            "of their density. The result stands for what the same fit to the true labels would give"
         )
+
+
+def verdicts(columns: Columns, no: str = "no") -> str:
+    tests = {
+        "Shape fits": ("shape_fits", "shape_p_value"),
+        "Inputs alike": ("inputs_alike", "inputs_p_value"),
+    }
+    return " ".join(
+        f"{test}: {'yes' if columns[passed][0] else no} ({_p(columns[p_value][0])})."
+        for test, (passed, p_value) in tests.items()
+    )
 
 
 def _p(value: float) -> str:
@@ -64,18 +75,11 @@ def sample_section(name: str, columns: Columns, stamp: Mapping[str, Any]) -> str
     ]
     shown = len(headers) - int(np.isnan(columns["truth"]).all())
     own = f", recalibrated on {stamp['own_labels']:,} of its own labels" if stamp["own_labels"] else ""
-    tests = {
-        "Shape fits": ("shape_fits", "shape_p_value"),
-        "Inputs alike": ("inputs_alike", "inputs_p_value"),
-    }
     parts = [
         f"## {markdown_text(name)}",
         f"{stamp['events']:,} examples, an ensemble of {len(stamp['members'])}{own}. The integrated fit is "
         "the result; quote its total error. Its bias has been subtracted, and the other fits' has not.",
-        " ".join(
-            f"{test}: {'yes' if rows[0][passed] else '**no**'} ({_p(rows[0][p_value])})."
-            for test, (passed, p_value) in tests.items()
-        ),
+        verdicts(columns, "**no**"),
         *(f"**Warning: {markdown_text(warning)}.**" for warning in warnings_of(columns, stamp)),
         markdown_table(headers[:shown], [_cells(row, bool(own))[:shown] for row in rows]),
         "\n".join(f"- {markdown_text(note)}" for note in [*stamp["wild"], *stamp["notes"]]),

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
-from densemble.ensemble.settings import TrainingSettings
+from densemble.ensemble.settings import Choice, TrainingSettings
+from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.settings import Settings
 
 
@@ -32,7 +33,7 @@ class Inputs(Settings):
 
     columns: Names = ("inputs",)
     shape: Shape | None = None
-    """Of one example, where the file holds it flat."""
+    """The shape of one example, where the file holds it flat."""
 
 
 class Label(Settings):
@@ -45,7 +46,7 @@ class Label(Settings):
         "0",
         "1",
     )
-    """In order. A binomial density counts the second of two."""
+    """The classes' names, in order. A binomial density counts the second of two."""
 
     @property
     def radians_per_unit(self) -> float:
@@ -150,7 +151,7 @@ class Weighting(Settings):
 
 
 class Replicates(Settings):
-    """Of the bootstrap. With none for the sample, its errors are the sandwich's."""
+    """The point fits' numbers of bootstrap replicates. With 0 for the sample, it has sandwich errors."""
 
     sample: int = Field(default=0, ge=0, le=100_000)
     closure: int = Field(default=100, ge=10, le=100_000)
@@ -160,3 +161,73 @@ class Replicates(Settings):
         if self.sample == 1:
             raise ValueError("sample: a bootstrap needs at least 2 replicates, and 200 for errors good to 5%")
         return self
+
+
+_DENSITIES = {"scalar": ("gaussian", "cauchy"), "vector": ("gaussian",), "angle": ANGULAR, "class": DISCRETE}
+
+
+class GeneralMethod(Settings):
+    """All that a general study says besides where its examples are and how its jobs run."""
+
+    inputs: Inputs = Inputs()
+    label: Label = Label()
+    split: Split = Split()
+    network: Network
+    output: Output | None = None
+    components: int = Field(default=3, ge=2, le=32)
+    training: TrainingSettings = TrainingSettings(steps=4000, checks=20)
+    penalty: Penalty | None = None
+    members: int = Field(default=5, ge=1, le=200)
+    ensemble: Choice = Choice()
+    density: Model
+    weighting: Weighting = Weighting()
+    replicates: Replicates = Replicates()
+
+    @property
+    def member(self) -> Member:
+        output = self.output or OUTPUTS[self.label.kind][0]
+        components = self.components if output == "mixture" else 1
+        return Member(
+            network=self.network,
+            output=output,
+            components=components,
+            training=self.training,
+            penalty=self.penalty,
+        )
+
+    @property
+    def feature(self) -> str:
+        return self.label.columns[0] if len(self.label.columns) == 1 else "label"
+
+    @model_validator(mode="after")
+    def _check_method(self) -> Self:
+        self._check_label()
+        if (self.ensemble.size or 1) > self.members:
+            raise ValueError(f"ensemble.size: there are only {self.members} members")
+        if self.ensemble.choice != "random" and self.ensemble.size is None:
+            raise ValueError("ensemble.size: say how many of the members to choose")
+        return self
+
+    def _check_label(self) -> None:
+        kind, density = self.label.kind, self.density
+        if self.output and self.output not in OUTPUTS[kind]:
+            raise ValueError(f"output: a label of kind {kind} takes {' or '.join(OUTPUTS[kind])}")
+        if not density.is_custom and density.density not in _DENSITIES[kind]:
+            raise ValueError(
+                f"density: a label of kind {kind} takes {', '.join(_DENSITIES[kind])} or your own"
+            )
+        if density.density == "binomial" and len(self.label.classes) != 2:
+            raise ValueError("density: binomial needs two classes; use categorical for more")
+        if kind == "vector" and density.range:
+            raise ValueError("density.range: the density of a vector has no range")
+        if self.weighting.by == "class-probability" and kind != "class":
+            raise ValueError("weighting.by: class-probability needs a label of kind class")
+        if seen := set(self.label.columns) & {*self.inputs.columns, *density.covariates}:
+            raise ValueError(f"label.columns: {seen.pop()} cannot also be an input or a covariate")
+        if seen := set(density.covariates) & set(self.inputs.columns):
+            raise ValueError(
+                f"density.covariates: remove {seen.pop()} from inputs.columns, or the networks would learn "
+                "the labelled examples' own dependence on it"
+            )
+        if taken := {"sigma", "sigma_aleatoric", "sigma_epistemic"} & {self.feature, *density.covariates}:
+            raise ValueError(f"the prediction files have their own column {taken.pop()}; rename yours")

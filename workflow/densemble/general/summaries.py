@@ -19,7 +19,7 @@ _STEPS, _STEP_SMOOTHING = 128, 0.5
 
 @dataclass(frozen=True)
 class Summaries:
-    """There is one for each function of the label times each term of the covariates."""
+    """A summary is a function of the label times a term of the covariates. There is one for each pair."""
 
     cells: LabelCells
     pilot: Fit | np.ndarray
@@ -27,13 +27,13 @@ class Summaries:
     functions: np.ndarray
     """A column for each function, a row for each cell."""
     covariates: np.ndarray
-    """Their means, and their standard deviations."""
+    """The covariates' means, and their standard deviations."""
     amplitudes: np.ndarray
     """How far the density may differ from the pilot along each summary."""
     leading: np.ndarray
-    """Those that say most of the parameters."""
+    """Marks the summaries that tell most about the parameters."""
     tested: np.ndarray
-    """Those that are smooth enough to test a shape by."""
+    """Marks the summaries that are smooth enough to test a shape by."""
 
     @classmethod
     def around(
@@ -69,7 +69,7 @@ class Summaries:
         )
 
     def expected(self, likelihoods: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        """For examples with these likelihoods in each cell."""
+        """The summaries' expected values, for examples with these likelihoods in each cell."""
         parts = []
         for part in slices(len(likelihoods), 2048):
             masses = self._masses(covariates[part])
@@ -79,7 +79,7 @@ class Summaries:
         return np.vstack(parts)
 
     def exact(self, cells: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        """For examples whose labels are known to lie in `cells`."""
+        """The summaries' values, for examples whose labels are known to lie in `cells`."""
         usual = [self._masses(covariates[part]) @ self.functions for part in slices(len(cells), 2048)]
         return self._times_covariates(
             self.functions[cells] - (np.vstack(usual) if covariates.size else usual[0]), covariates

@@ -24,7 +24,7 @@ def no_limits(shape: Sequence[int]) -> np.ndarray:
 
 
 def input_limits(inputs: np.ndarray) -> np.ndarray:
-    """From a fair sample of the training examples."""
+    """The five numbers of `no_limits`, learned from a fair sample of the training examples."""
     limits = no_limits(inputs.shape[1:])
     axis = int(np.argmax(limits.shape[1:]))
     groups = np.moveaxis(inputs, axis + 1, 0) if limits[0].size > 1 else inputs[None]
@@ -34,7 +34,7 @@ def input_limits(inputs: np.ndarray) -> np.ndarray:
 
 
 def are_wild(inputs: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """For each example."""
+    """Whether each example has a value beyond the limits."""
     return ((inputs < limits[0]) | (inputs > limits[1])).reshape(len(inputs), -1).any(axis=1)
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +18,11 @@ from densemble.kde.tree import build_tree
 from densemble.statistics.arrays import as_points, as_weights, finite
 from densemble.statistics.cells import Cells
 from densemble.statistics.estimator import Estimator
-from densemble.statistics.sums import WeightedSums, weighted_sums
+from densemble.statistics.sums import WeightedSums, effective_events, weighted_sums
 from densemble.statistics.terms import Term, check_angle_unit, parse_terms, term_values
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_DIMENSIONS = 20
 MAX_LEAVES = 256
@@ -79,6 +82,26 @@ class ClaraKDE(Estimator):
         else:
             self._take_bandwidths()
         return self
+
+    def table(self) -> "pd.DataFrame":
+        """Each column's half-width, and the limits of its axis."""
+        import pandas as pd
+
+        axes = [{"low": axis.low, "high": axis.high, "periodic": axis.periodic} for axis in self.axes_]
+        return pd.DataFrame(axes, self.columns_).assign(half_width=self.bandwidth_)
+
+    def heading(self) -> str:
+        how = "chosen by held-out scores" if self.bandwidth is None else "as given"
+        rows = f"{len(self.weights_):,} rows ({effective_events(self.weights_):,.0f} effective)"
+        return f"{rows}. Half-widths, {how}:"
+
+    def remarks(self) -> list[str]:
+        remarks = [f"The density uses {len(self.cells_)} local bandwidths."] if len(self.cells_) > 1 else []
+        if self.bandwidth is None and self.ties_left_out_:
+            remarks.append(
+                "Identical rows were left out together, since they would have shrunk the bandwidth."
+            )
+        return remarks
 
     def density(self, X: Any) -> np.ndarray:
         """The density at each point; 0 beyond a wall."""

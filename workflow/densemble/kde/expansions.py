@@ -40,7 +40,7 @@ class Expansion(NamedTuple):
 def node_moments(
     tree: Tree, weights: np.ndarray, half_width: np.ndarray, gamma: float, places: int
 ) -> np.ndarray | None:
-    """None where plain sums are the faster, or the only way. One dimension is the second of two."""
+    """The nodes' moments; None if plain sums are faster or the only way. One axis is padded to two."""
     if len(half_width) > 2 or gamma % 1 or gamma > _MAX_GAMMA:
         return None
     if len(weights) < _FEWEST_POINTS or places < _FEWEST_PLACES:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,9 @@ from densemble.statistics.arrays import as_column, as_points, as_weights
 from densemble.statistics.estimator import Estimator
 from densemble.statistics.sums import effective_events, weighted_sums
 from densemble.statistics.terms import DEFAULT_TERMS, Term, check_angle_unit, parse_terms, term_values
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Errors come from the events' own scatter, so they are themselves uncertain in small samples.
 FEW_EVENTS = 20
@@ -91,6 +94,7 @@ class AzimuthalMoments(Estimator):
         if effective_events(events.weights) < 1.5:
             raise InputError("the sample is a single effective event, whose moments have no error; give more")
         self.overall_ = events.moments()
+        self.along_name_ = str(getattr(along, "name", ""))
         self.parts_: list[Moments] = []
         self.bandwidth_: float | None = None
         self.edges_: np.ndarray | None = None
@@ -100,6 +104,58 @@ class AzimuthalMoments(Estimator):
         elif self.bins is not None or self.bandwidth is not None:
             raise InputError("bins and a bandwidth need a kinematic variable to lie along; give one")
         return self
+
+    def __getitem__(self, term: str) -> tuple[float, float]:
+        """The whole sample's amplitude of this term, and its error."""
+        wanted = parse_terms(term)
+        if len(wanted) != 1 or wanted[0] not in self.terms_:
+            raise InputError(f"{term!r} is not one of the terms {', '.join(map(str, self.terms_))}")
+        index = self.terms_.index(wanted[0])
+        return float(self.overall_.values[index]), float(self.overall_.errors[index])
+
+    def places(self) -> dict[str, np.ndarray]:
+        """The bins' `low` and `high` edges, or the places `at` which the curve's kernels are centred."""
+        if self.edges_ is not None:
+            return {"low": self.edges_[:-1], "high": self.edges_[1:]}
+        return {} if self.points_ is None else {"at": self.points_}
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """A row for each bin or point, or one row for the whole sample."""
+        parts, columns = self.parts_ or [self.overall_], self.places()
+        for name in ("position", "events", "effective_events")[not self.parts_ :]:
+            columns[name] = np.array([getattr(part, name) for part in parts])
+        for index, term in enumerate(self.terms_):
+            columns[str(term)] = np.array([part.values[index] for part in parts])
+            columns[f"{term}_error"] = np.array([part.errors[index] for part in parts])
+        return columns
+
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def printed_table(self) -> "pd.DataFrame":
+        return self.table().drop(columns=["events", "effective_events"])
+
+    def heading(self) -> str:
+        kind = "Fitted asymmetries" if self.luminosity else "Moments 2⟨term⟩, for full acceptance"
+        return f"{kind}; {self.overall_.events:,} events ({self.overall_.effective_events:,.0f} effective):"
+
+    def remarks(self) -> list[str]:
+        lines = [f"Warning: {warning}." for warning in self.warnings()]
+        if self.bandwidth_:
+            return [f"The kernel's half-width is {self.bandwidth_:.4g}; nearby rows are correlated.", *lines]
+        return lines
+
+    def warnings(self) -> list[str]:
+        unreliable = f"fewer than {FEW_EVENTS} effective events, so the errors are rough"
+        if self.overall_.effective_events < FEW_EVENTS:
+            return [f"the sample has {unreliable}"]
+        kind = "points" if self.edges_ is None else "bins"
+        failed = [part.problem for part in self.parts_ if part.problem]
+        few = sum(part.effective_events < FEW_EVENTS and not part.problem for part in self.parts_)
+        warnings = [f"{len(failed)} of the {kind} have no result: {failed[0]}"] if failed else []
+        return warnings + ([f"{few} of the {kind} have {unreliable}"] if few else [])
 
     def _fit_parts(self, events: "_Events", x: np.ndarray) -> None:
         if not np.ptp(x):

@@ -1,57 +1,100 @@
-"""Azimuthal moments from a user's table, and their results as a table and as plain data."""
+"""`densemble.moments`, and its results as plain data."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from densemble.kde.harmonics import FEW_EVENTS, AzimuthalMoments, Moments
+from densemble.errors import InputError
+from densemble.kde.harmonics import AzimuthalMoments, Moments
+from densemble.kde.kernel import DEFAULT_GAMMA
 from densemble.kde.settings import HarmonicsSettings
-from densemble.statistics.terms import DEFAULT_TERMS, in_radians
+from densemble.statistics.columns import gathered, is_table, single
+from densemble.statistics.terms import DEFAULT_TERMS, DEGREES_SWITCH, in_radians
 from densemble.storage.naming import naming
-from densemble.storage.tables import read_table
 
 _SPIN_TERMS = ("sin(phi-phi_S)", "sin(phi+phi_S)")
 
 
-def fit_table(settings: HarmonicsSettings) -> AzimuthalMoments:
-    table = read_table(settings.table, settings.tree)
-    kept = table.unflagged()
-    angles = [
-        in_radians(table.numbers(name)[kept], settings.degrees, f"{table.path}: column {name!r}", "--degrees")
-        for name in filter(None, (settings.angle, settings.spin_angle))
+def moments(
+    angles: Any,
+    angle: str | None = None,
+    *,
+    terms: str | Sequence[str | int] | None = None,
+    weights: Any = None,
+    degrees: bool = False,
+    along: Any = None,
+    bins: int | Sequence[float] | None = None,
+    bandwidth: float | None = None,
+    points: int | Sequence[float] = 41,
+    gamma: float = DEFAULT_GAMMA,
+    spin_angle: Any = None,
+    polarization: Any = None,
+    luminosity: tuple[float, float] | None = None,
+    tree: str | None = None,
+) -> AzimuthalMoments:
+    """Measure the azimuthal moments a in 1 + Σ a·term, for terms cos or sin(nφ + mφ_S).
+
+    `weights`, `along`, `spin_angle` and `polarization` are arrays, or names of the table's columns.
+
+    Args:
+        angles: An array of φ, a data frame, or a table's path.
+        angle: The table's column of φ.
+        terms: Such as "cos1,sin2" or "sin(phi-phi_S)". By default orders 1 and 2, or sin(φ ∓ φ_S).
+        weights: Some may be negative, as after a background subtraction.
+        degrees: The angles are in degrees, not radians.
+        along: A variable against which to give the moments too: as a smooth curve, or in `bins`.
+        bins: A number of equal-count bins, or their edges.
+        bandwidth: The kernel's half-width along that variable. For a curve it is otherwise chosen.
+        points: The curve's number of points, or their places.
+        gamma: The kernel's shape.
+        spin_angle: φ_S, the azimuth of a positive spin.
+        polarization: The target's signed polarization. The moments are then fitted, and acceptance cancels.
+        luminosity: Those of the positive and the negative spin state; needed with `polarization`.
+        tree: The tree, extension, dataset or sheet, in a file that has several.
+
+    Returns:
+        The fitted estimator: `result[term]` is the whole sample's (value, error). `table()` has a row for
+        each bin or point, and `overall_` and `parts_` have the covariances.
+
+    Example:
+        >>> import numpy as np, densemble
+        >>> phi = np.random.default_rng(0).vonmises(0, 0.3, 4000)
+        >>> result = densemble.moments(phi, terms="cos1,sin1")
+        >>> value, error = result["cos1"]
+        >>> abs(value - 0.297) < 2 * error, round(error, 3)
+        (True, 0.022)
+    """
+    if is_table(angles) != (angle is not None):
+        raise InputError("angle: with a table, name its column of φ; with an array, leave it out")
+    given = {"weights": weights, "along": along, "spin_angle": spin_angle, "polarization": polarization}
+    table, names = gathered(angles if angle else None, tree, phi=angle or angles, **given)
+    kept, name = table.unflagged(), {role: single(names, role) for role in names}
+    radians = [
+        in_radians(table.numbers(each)[kept], degrees, f"{table.path}: column {each!r}", DEGREES_SWITCH)
+        for each in (*names["phi"], *names["spin_angle"])
     ]
     weights, along, spins = (
-        table.numbers(name) if name else None
-        for name in (settings.weight_column, settings.along, settings.polarization)
+        table.numbers(each) if each else None
+        for each in (name["weights"], name["along"], name["polarization"])
     )
-    if settings.polarization and spins is not None:
+    if name["polarization"] and spins is not None:
         cause = "is not a polarization; give a signed fraction from -1 to 1, other than 0"
-        table.require(settings.polarization, (np.abs(spins) <= 1) & (spins != 0), cause)
+        table.require(name["polarization"], (np.abs(spins) <= 1) & (spins != 0), cause)
     weights, along, spins = (None if column is None else column[kept] for column in (weights, along, spins))
-    terms = [str(term) for term in settings.terms or (_SPIN_TERMS if settings.spin_angle else DEFAULT_TERMS)]
-    model = AzimuthalMoments(
-        terms, settings.bins, settings.bandwidth, settings.points, settings.luminosity, settings.gamma
-    )
-    with naming(settings.table):
-        return model.fit(np.column_stack(angles), sample_weight=weights, along=along, polarization=spins)
+    terms = terms or (_SPIN_TERMS if name["spin_angle"] else DEFAULT_TERMS)
+    words = terms if isinstance(terms, str) else [str(term) for term in terms]
+    model = AzimuthalMoments(words, bins, bandwidth, points, luminosity, gamma)
+    with naming(table.path):
+        model.fit(np.column_stack(radians), sample_weight=weights, along=along, polarization=spins)
+    model.along_name_ = name["along"] or ""
+    return model
 
 
-def _places(model: AzimuthalMoments) -> dict[str, np.ndarray]:
-    if model.edges_ is not None:
-        return {"low": model.edges_[:-1], "high": model.edges_[1:]}
-    return {} if model.points_ is None else {"at": model.points_}
-
-
-def moments_table(model: AzimuthalMoments) -> dict[str, np.ndarray]:
-    """A row for each bin or point, or one row for the whole sample."""
-    parts = model.parts_ or [model.overall_]
-    columns = _places(model)
-    for name in ("position", "events", "effective_events")[not model.parts_ :]:
-        columns[name] = np.array([getattr(part, name) for part in parts])
-    for index, term in enumerate(model.terms_):
-        columns[str(term)] = np.array([part.values[index] for part in parts])
-        columns[f"{term}_error"] = np.array([part.errors[index] for part in parts])
-    return columns
+def moments_of(settings: HarmonicsSettings) -> AzimuthalMoments:
+    """The moments that a command or a job asks for."""
+    options = settings.model_dump(exclude={"table", "weight_column", "name"})
+    return moments(settings.table, weights=settings.weight_column, **options)
 
 
 def moments_result(model: AzimuthalMoments) -> dict[str, Any]:
@@ -59,7 +102,7 @@ def moments_result(model: AzimuthalMoments) -> dict[str, Any]:
     method = "asymmetry fit" if model.luminosity else "sample moments"
     result = {"method": method, "terms": names, **_described(model.overall_, names)}
     if model.parts_:
-        places = _places(model)
+        places = model.places()
         result["bandwidth"] = model.bandwidth_
         result["curve" if model.edges_ is None else "bins"] = [
             {name: float(values[index]) for name, values in places.items()}
@@ -67,25 +110,14 @@ def moments_result(model: AzimuthalMoments) -> dict[str, Any]:
             | _described(part, names)
             for index, part in enumerate(model.parts_)
         ]
-    return result | {"warnings": _warnings(model)}
+    return result | {"warnings": model.warnings()}
 
 
-def _described(moments: Moments, names: list[str]) -> dict[str, Any]:
-    pairs = zip(names, moments.values.tolist(), moments.errors.tolist(), strict=True)
+def _described(part: Moments, names: list[str]) -> dict[str, Any]:
+    pairs = zip(names, part.values.tolist(), part.errors.tolist(), strict=True)
     return {
-        "events": moments.events,
-        "effective_events": moments.effective_events,
-        "moments": None if moments.problem else {name: {"value": v, "error": e} for name, v, e in pairs},
-        "covariance": None if moments.problem else moments.covariance.tolist(),
+        "events": part.events,
+        "effective_events": part.effective_events,
+        "moments": None if part.problem else {name: {"value": v, "error": e} for name, v, e in pairs},
+        "covariance": None if part.problem else part.covariance.tolist(),
     }
-
-
-def _warnings(model: AzimuthalMoments) -> list[str]:
-    unreliable = f"fewer than {FEW_EVENTS} effective events, so the errors are rough"
-    if model.overall_.effective_events < FEW_EVENTS:
-        return [f"the sample has {unreliable}"]
-    kind = "points" if model.edges_ is None else "bins"
-    failed = [part.problem for part in model.parts_ if part.problem]
-    few = sum(part.effective_events < FEW_EVENTS and not part.problem for part in model.parts_)
-    warnings = [f"{len(failed)} of the {kind} have no result: {failed[0]}"] if failed else []
-    return warnings + ([f"{few} of the {kind} have {unreliable}"] if few else [])

@@ -16,7 +16,7 @@ _MOST_ROWS, _MOST_CONDITIONAL_ROWS = 1_000_000, 20_000
 def agreement(
     likelihood: Likelihood, sample: FitSample, optimum: Optimum, repeats: np.ndarray | None
 ) -> Goodness | None:
-    """None for values with noise or posteriors, over two columns, shares of classes, and users' counts."""
+    """The χ² test. There is none for noise, posteriors, over two columns, classes or users' counts."""
     model, z = likelihood.model, optimum.at.z
     conditional = bool(model.covariates) and model.density != "binomial"
     if (

@@ -42,7 +42,7 @@ class CondensedRows:
         # Rows of negative weight have cells of their own.
         negative = sample.shares < 0
         cell[negative] += count
-        self.matrix = moment_matrix(cell, moments, count * (1 + negative.any()))
+        self.matrix = moment_matrix(cell, moments, 2 * count if negative.any() else count)
         self.total = np.ones(len(scaled)) @ self.matrix
         self._occupied = self.total[::3] != 0
 

@@ -35,7 +35,7 @@ def notes_on(
 
 
 def vague_angles(density: Density, covariance: np.ndarray) -> Iterator[str]:
-    """Those whose amplitude is within about two errors of zero."""
+    """A note for each angle whose amplitude is within about two errors of zero."""
     for name, variance in zip(density.parameters, np.diag(covariance), strict=True):
         if variance > (density.periods.get(name, np.inf) / 4 / np.pi) ** 2:
             yield f"the data may well be uniform: {name} is barely determined, and the amplitude biased high"

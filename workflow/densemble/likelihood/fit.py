@@ -82,7 +82,7 @@ def _restarted(model: Model, sample: FitSample) -> Model:
 
 
 def _fit_counts(model: Model, counts: FitSample, replicates: int, seed: int) -> Fit:
-    """As two rows each, of successes and of failures, so that counts and 0/1 rows give the same fit."""
+    """Fit each count as a row of successes and one of failures, so that it agrees with its 0/1 rows."""
     repeats = np.concatenate([counts.values[:, 0], counts.trials - counts.values[:, 0]])
     used = np.flatnonzero(repeats)
     rows, repeats = used % len(counts), repeats[used]

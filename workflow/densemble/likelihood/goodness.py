@@ -13,6 +13,10 @@ class Goodness:
     degrees_of_freedom: int
     p_value: float
 
+    def __str__(self) -> str:
+        freedom = f"{self.degrees_of_freedom} degrees of freedom"
+        return f"χ² = {self.chi_squared:.1f} for {freedom}, p = {self.p_value:.2g}"
+
 
 def chi_squared_test(residuals: np.ndarray, variances: np.ndarray, slopes: np.ndarray) -> Goodness | None:
     """`slopes` holds each cell's expectation's derivative by each fitted parameter. None if too few cells.

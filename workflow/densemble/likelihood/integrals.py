@@ -61,7 +61,7 @@ class Integrator:
             return self._from_axis(0, np.hstack([np.tile(self._centre, (count, 1)), covariates]), ends, z)
 
     def landmarks(self, z: np.ndarray, span: np.ndarray) -> np.ndarray:
-        """Those of a density of one value, without covariates, from `span`'s low to its high."""
+        """The landmarks within `span`, for a density of one value without covariates."""
         with np.errstate(all="ignore"):
             ends = np.arcsinh((span - self._centre) / self._spread)
             return np.unique(self._landmarks_in(0, self._centre[None], ends, z)[1])
@@ -77,7 +77,7 @@ class Integrator:
         )
 
     def _from_axis(self, axis: int, rows: np.ndarray, ends: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """Over this axis and the later ones, at the `rows`' earlier coordinates and covariates."""
+        """The integral over this axis and the later ones, at each row's other coordinates."""
         return np.vstack([self._refined(axis, rows[part], ends[part], z) for part in slices(len(rows), 128)])
 
     def _refined(self, axis: int, rows: np.ndarray, ends: np.ndarray, z: np.ndarray) -> np.ndarray:

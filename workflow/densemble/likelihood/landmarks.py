@@ -17,6 +17,7 @@ from densemble.likelihood.kernel import Kernel, Vectorised
 _DEEPEST = 4
 _PROBES, _MOST_EDGES, _HALVINGS = 4096, 32, 60
 _REACH = 1e4  # spreads from the centre
+_LARGEST_LOG = 300  # an overflow is no edge
 _LEAST_JUMP = 1e-4  # of the density's typical height
 
 
@@ -84,7 +85,7 @@ def find_edges(kernel: Kernel, density: Density, z: np.ndarray, covariates: np.n
 
     def height(values: np.ndarray) -> np.ndarray:
         rows = np.c_[values, np.tile(covariates, (len(values), 1))]
-        return np.nan_to_num(np.exp(kernel(rows, z)[:, 0]), posinf=0)
+        return np.nan_to_num(np.exp(kernel(rows, z)[:, 0].clip(max=_LARGEST_LOG)))
 
     reach = _REACH * spread
     probes, _ = quadrature.rule(centre - reach, centre + reach, centre, spread, _PROBES, 1)
@@ -99,4 +100,6 @@ def find_edges(kernel: Kernel, density: Density, z: np.ndarray, covariates: np.n
         dropped = np.abs(at_ends - at_middle).argmin(axis=0), np.arange(len(middle))
         ends[dropped], at_ends[dropped] = middle, at_middle
     typical = heights[np.abs(probes - centre) < spread].mean()
-    return np.unique(ends[1, np.ptp(at_ends, axis=0) > _LEAST_JUMP * typical])
+    # Far outside its range a density may grow so large that its rounding would pass for a jump.
+    least = np.maximum(_LEAST_JUMP * typical, 1e-9 * at_ends.max(axis=0))
+    return np.unique(ends[1, np.ptp(at_ends, axis=0) > least])

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AllowInfNan, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from densemble.errors import InputError
 from densemble.settings import Settings
@@ -18,6 +19,11 @@ BACKGROUNDS = ("exponential", "power-law", "uniform", "polynomialN")
 _SHAPE = re.compile("|".join(PEAKS + BACKGROUNDS).replace("N", "[1-6]"))
 _MOST_SHAPES = 8
 _End = Annotated[float, AllowInfNan(True)]
+
+
+def plain_name(name: str) -> str:
+    """A density's name in the one spelling that the code uses: 'von Mises' is von-mises."""
+    return name.strip().lower().replace("_", "-").replace(" ", "-")
 
 
 class Parameter(Settings):
@@ -45,7 +51,7 @@ def parameter_settings(
     """The fields of a `Parameter` for each name. An end of its bounds may be None or infinite."""
     parameters: dict[str, dict[str, Any]] = {name: {"start": value} for name, value in start.items()}
     for name, ends in {**bounds, **{name: (value, value) for name, value in fix.items()}}.items():
-        if not isinstance(ends, Sized) or len(ends) != 2:
+        if not isinstance(ends, Collection) or len(ends) != 2:
             raise InputError(f"bounds: those of {name!r} are not (low, high); an end may be None")
         limits = zip(("lower", "upper"), ends, (-math.inf, math.inf), strict=True)
         parameters.setdefault(name, {}).update(
@@ -67,10 +73,20 @@ class Model(Settings, ser_json_inf_nan="constants"):
     parameters: dict[str, Parameter] = Field(default_factory=dict)
     constraints: tuple[str, ...] = Field((), description="Such as 'scale <= 0.1 * location'.")
     search: Literal["auto", "starts", "nested"] = "auto"
+    # In Python `density` may be the function itself, which is kept here; `density` then names it in messages.
+    function: SkipJsonSchema[Callable[..., Any] | None] = Field(None, exclude=True, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_function(cls, values: Any) -> Any:
+        if isinstance(values, dict) and callable(function := values.get("density")):
+            name = getattr(function, "__name__", type(function).__name__)
+            return values | {"density": f"{name}()", "function": function}
+        return values
 
     @property
     def is_custom(self) -> bool:
-        return ":" in self.density
+        return ":" in self.density or self.function is not None
 
     @property
     def is_extended(self) -> bool:
@@ -100,12 +116,12 @@ class Model(Settings, ser_json_inf_nan="constants"):
     @field_validator("density")
     @classmethod
     def _known(cls, density: str) -> str:
-        if ":" in density:
+        if ":" in density or density.endswith("()"):
             return density
         terms = []
         for term in density.split("+"):
             label, equals, shape = (part.strip() for part in term.rpartition("="))
-            shape = shape.lower().replace("_", "-").replace(" ", "-")
+            shape = plain_name(shape)
             if not (_SHAPE.fullmatch(shape) or (shape in DENSITIES and term == density and not equals)):
                 raise ValueError(
                     f"{term.strip()!r} is not one of {', '.join(DENSITIES)}, nor a shape for a sum "
@@ -136,6 +152,8 @@ class Model(Settings, ser_json_inf_nan="constants"):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.density.endswith("()") and not self.function:
+            raise ValueError(f"density: {self.density!r} names no file; write 'file.py:function'")
         self._check_shapes()
         if self.range and self.ranges:
             raise ValueError("give range for one column or ranges for several, not both")

@@ -21,7 +21,7 @@ _HARMLESS = 0.1
 def check_normalisation(
     likelihood: Likelihood, sample: FitSample, objective: Objective, optimum: Optimum
 ) -> Iterator[str]:
-    """Yields a note where the fault may be none."""
+    """Refuse an unnormalised density, or yield a note if it may be a count's probability."""
     model, terms, z = likelihood.model, objective.terms, optimum.at.z
     with np.errstate(all="ignore"):
         if model.is_custom and terms.cells is not None:
@@ -104,7 +104,7 @@ def _stray_mass(
 def _rough_mass(
     likelihood: Likelihood, sample: FitSample, z: np.ndarray, covariates: np.ndarray
 ) -> float | None:
-    """In many dimensions, on nodes that follow the data's covariance."""
+    """`_stray_mass` in many dimensions, from random nodes that follow the data's covariance."""
     shares = np.abs(sample.shares)
     focus = Focus(
         np.average(sample.values, 0, shares), np.linalg.cholesky(np.cov(sample.values.T, aweights=shares))

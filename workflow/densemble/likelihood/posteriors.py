@@ -67,7 +67,7 @@ class Posteriors:
 
     @property
     def log_mass(self) -> np.ndarray:
-        """Of the mixture within the prior's support. Only Gaussian mixtures are cut to it."""
+        """The logarithm of each mixture's mass within the prior's support. Only Gaussians are cut to it."""
         if self.family != "gaussian":
             return np.zeros(len(self))
         return np.logaddexp.reduce(self._truncated()[0], axis=1)

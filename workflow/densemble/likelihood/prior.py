@@ -19,7 +19,7 @@ class Marginal(Settings):
     high: float
     shares: tuple[float, ...]
     inner_edges: tuple[float, ...] = ()
-    """Given where the bins are not equal."""
+    """The edges between the bins, if those are not equally wide."""
     resolution: float = 0.0
     """Labels that are rounded or tied say nothing of finer detail than this."""
 
@@ -138,7 +138,7 @@ def _step_and_resolution(labels: np.ndarray) -> tuple[float, float]:
 
 
 def _candidates(labels: np.ndarray, edges: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
-    """Each is a merit, its bins' edges and the counts that it expects in them."""
+    """Candidate densities: for each a merit, its bins' edges and the counts that it expects in them."""
     counts = np.histogram(labels, edges)[0]
     found = [(degree, _log_polynomial(counts, np.diff(edges), degree)) for degree in range(7)]
     for bins in (bins for bins in range(2, _FINE_BINS + 1) if _FINE_BINS % bins == 0):

@@ -15,7 +15,7 @@ _LOGISTIC_UNIT = 0.6  # gives about the variance of a standard Gaussian
 
 @cache
 def _legendre(order: int) -> tuple[np.ndarray, np.ndarray]:
-    """On the interval from 0 to 1."""
+    """Gauss–Legendre nodes and weights on the interval from 0 to 1."""
     places, weights = np.polynomial.legendre.leggauss(order)
     return (places + 1) / 2, weights / 2
 
@@ -38,7 +38,7 @@ def rule(
 
 
 def _even_panels(breaks: np.ndarray, panels: int, order: int) -> tuple[np.ndarray, np.ndarray]:
-    """About so many, none of which crosses a break."""
+    """Nodes and weights in about so many panels, none of which crosses a break."""
     places, weights = _legendre(order)
     counts = np.maximum(np.round(np.diff(breaks) / np.ptp(breaks) * panels), 1).astype(int)
     steps = np.repeat(np.diff(breaks) / counts, counts)[:, None]

@@ -73,7 +73,7 @@ def noise_terms(
 
 
 class _Cells:
-    """What no row has `reached` counts only in the normalisation, for which a few nodes do."""
+    """The nodes that all rows share. Beyond the span that rows have `reached`, a few serve to normalise."""
 
     def __init__(
         self, low: float, high: float, focus: Focus, reached: tuple[float, float] | None = None

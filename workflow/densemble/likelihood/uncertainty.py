@@ -71,7 +71,7 @@ def _refuse_loose(at: Expansion, free: np.ndarray, curvature: np.ndarray, densit
 def covariance_of(
     optimum: Optimum, objective: Objective, minimise: Minimiser, robust: bool = True
 ) -> np.ndarray:
-    """Of z: the sandwich, or without `robust` the inverse Hessian of an unweighted fit.
+    """The covariance of z: the sandwich, or without `robust` the inverse Hessian of an unweighted fit.
 
     A limit that binds does not make a parameter certain, though the sandwich along it is zero. So the
     distance from the limit at which the likelihood has fallen by ½ is added.

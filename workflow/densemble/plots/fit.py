@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from densemble.likelihood.densities.density import centre_and_spread
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
@@ -13,32 +14,46 @@ from densemble.likelihood.result import Fit
 from densemble.likelihood.sample import FitSample
 from densemble.plots.style import COLOURS, figure
 from densemble.storage.rounding import with_error
+from densemble.table_fit import TableFit
 
 _DATA: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 2.5, "linewidth": 0.8}
 _STEPS = 12  # of the curve, in each bin
 
 
-def draw_fit(
-    path: Path, fit: Fit, sample: FitSample, model: Model, names: Sequence[str], degrees: bool = False
-) -> None:
-    """`names` are those of the values' columns; `degrees` draws angles in degrees."""
-    is_class = model.density in DISCRETE or (sample.posteriors and sample.posteriors.family == "softmax")
+def draw_fit(path: Path, fit: TableFit) -> None:
     with figure(path, height=4.4) as drawing:
-        if model.density == "binomial" and model.covariates:
-            axes = _rates(drawing, fit, sample, model, names[0])
-        elif is_class:
-            axes = _classes(drawing, fit, sample, names[0])
-        elif sample.dimensions > 1:
-            axes = _plane(drawing, fit, sample, names)
+        # A posterior's mean is shrunk by the prior, so the means follow no curve that the fit could predict.
+        if _is_histogram(fit) and not fit.sample.posteriors:
+            plot_fit(fit, *drawing.subplots(2, sharex=True, height_ratios=(4, 1)))
         else:
-            axes = _histogram(drawing, fit, sample, model, names[0], degrees)
-        lines = [f"{name} = {_parameter_text(fit, name, degrees)}" for name in fit.names[:9]]
-        if goodness := fit.goodness():
-            lines.append(
-                f"χ² = {goodness.chi_squared:.1f} / {goodness.degrees_of_freedom}, p = {goodness.p_value:.2g}"
-            )
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(lines) > 3 else {}
-        axes.legend(title="\n".join(lines), alignment="left", **place)
+            plot_fit(fit, drawing.subplots())
+
+
+def plot_fit(fit: TableFit, axes: Axes, pulls: Axes | None = None) -> Axes:
+    """Draw the fit over its data. For one column of measured values, `pulls` takes the bins' pulls."""
+    sample, model, names, degrees = fit.sample, fit.model, fit.columns.values, fit.columns.degrees
+    if _is_histogram(fit):
+        _histogram(axes, None if sample.posteriors else pulls, fit, sample, model, names[0], degrees)
+    elif model.density == "binomial" and model.covariates:
+        _rates(axes, fit, sample, model, names[0])
+    elif sample.dimensions > 1:
+        _plane(axes, fit, sample, names)
+    else:
+        _classes(axes, fit, sample, names[0])
+    lines = [f"{name} = {_parameter_text(fit, name, degrees)}" for name in fit.names[:9]]
+    if goodness := fit.goodness():
+        lines.append(
+            f"χ² = {goodness.chi_squared:.1f} / {goodness.degrees_of_freedom}, p = {goodness.p_value:.2g}"
+        )
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(lines) > 3 else {}
+    axes.legend(title="\n".join(lines), alignment="left", **place)
+    return axes
+
+
+def _is_histogram(fit: TableFit) -> bool:
+    posteriors = fit.sample.posteriors
+    is_class = fit.model.density in DISCRETE or (posteriors and posteriors.family == "softmax")
+    return fit.sample.dimensions == 1 and not is_class
 
 
 def _parameter_text(fit: Fit, name: str, degrees: bool) -> str:
@@ -48,7 +63,9 @@ def _parameter_text(fit: Fit, name: str, degrees: bool) -> str:
     return with_error(value, error)
 
 
-def _histogram(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: str, degrees: bool) -> Any:
+def _histogram(
+    axes: Axes, below: Axes | None, fit: Fit, sample: FitSample, model: Model, name: str, degrees: bool
+) -> None:
     period = {"polarization": np.pi}.get(model.density, TURN) if model.density in ANGULAR else 0.0
     low, high = _window(fit, sample, model, period)
     period = max(period, high - low) if period else 0.0
@@ -69,11 +86,6 @@ def _histogram(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: st
     if sample.is_exact and not (period or counted or model.covariates):
         # Integrals, so that a peak narrower than a step is neither lost nor drawn too high.
         curve = expected = scale * fit.shares(np.linspace(low, high, len(places) + 1)) / step
-    # A posterior's mean is shrunk by the prior, so the means follow no curve that the fit could predict.
-    if sample.posteriors:
-        axes, below = drawing.subplots(), None
-    else:
-        axes, below = drawing.subplots(2, sharex=True, height_ratios=(4, 1))
     label = "point predictions" if sample.posteriors else "data"
     middles = (edges[1:] + edges[:-1]) / 2 * unit
     axes.errorbar(middles, counts, np.sqrt(squares), label=label, **_DATA)
@@ -96,7 +108,6 @@ def _histogram(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: st
         below.axhline(0, color="black", linewidth=0.6)
         below.set_ylabel("pull")
     (below or axes).set_xlabel(f"{name} ({'degrees' if degrees else 'radians'})" if period else name)
-    return axes
 
 
 def _window(fit: Fit, sample: FitSample, model: Model, period: float) -> tuple[float, float]:
@@ -134,7 +145,7 @@ def _blurred(fit: Fit, sample: FitSample, model: Model, places: np.ndarray) -> n
     return blurred / (blurred.sum() * step) if model.range else blurred
 
 
-def _rates(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: str) -> Any:
+def _rates(axes: Axes, fit: Fit, sample: FitSample, model: Model, name: str) -> None:
     """Observed rates against the only covariate, or against the linear predictor of several."""
     slopes, single = fit.values[1:], len(model.covariates) == 1
     along = sample.covariates[:, 0] if single else fit.values[0] + sample.covariates @ slopes
@@ -151,7 +162,6 @@ def _rates(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: str) -
     # Wilson's interval, which is not empty at a rate of 0 or 1.
     middle = (rate * events + 0.5) / (events + 1)
     half = np.sqrt(np.maximum(rate * (1 - rate), 0) * events + 0.25) / (events + 1)
-    axes = drawing.subplots()
     label = "mean predicted probability" if sample.posteriors else "data"
     axes.errorbar(
         place / total, rate, np.abs([rate - middle + half, middle + half - rate]), label=label, **_DATA
@@ -160,10 +170,9 @@ def _rates(drawing: Any, fit: Fit, sample: FitSample, model: Model, name: str) -
     covariates = places if single else np.outer(places - fit.values[0], slopes / (slopes @ slopes))
     axes.plot(places, fit.density(np.ones(len(places)), covariates), label=f"{model.link} fit")
     axes.set(xlabel=model.covariates[0] if single else "linear predictor", ylabel=f"rate of {name}")
-    return axes
 
 
-def _classes(drawing: Any, fit: Fit, sample: FitSample, name: str) -> Any:
+def _classes(axes: Axes, fit: Fit, sample: FitSample, name: str) -> None:
     if sample.posteriors:
         seen = sample.shares @ sample.posteriors.weight
     elif sample.trials is not None:
@@ -171,19 +180,19 @@ def _classes(drawing: Any, fit: Fit, sample: FitSample, name: str) -> Any:
         seen = np.array([1 - rate, rate])
     else:
         seen = np.bincount(sample.values[:, 0].astype(int), sample.shares, 2)
-    axes, classes = drawing.subplots(), np.arange(len(seen))
+    classes = np.arange(len(seen))
     axes.bar(classes, _averaged(fit, sample, classes), color=COLOURS[5], label="fit")
     axes.errorbar(classes, seen, label="mean predicted probability" if sample.posteriors else "data", **_DATA)
     axes.set(xlabel=name, ylabel="share", xticks=classes)
-    return axes
 
 
-def _plane(drawing: Any, fit: Fit, sample: FitSample, names: Sequence[str]) -> Any:
+def _plane(axes: Axes, fit: Fit, sample: FitSample, names: Sequence[str]) -> None:
     """The first two dimensions, with the contours that hold 68% and 95% of the fitted density."""
     few, (centre, spread) = sample.thinned(3000), centre_and_spread(sample)
-    axes = drawing.subplots()
     label = "point predictions" if sample.posteriors else "data"
-    axes.scatter(*few.values.T[:2], 4, "black", alpha=0.35, linewidths=0, label=label, rasterized=True)
+    axes.scatter(
+        few.values[:, 0], few.values[:, 1], 4, "black", alpha=0.35, linewidths=0, label=label, rasterized=True
+    )
     grid = np.stack(
         np.meshgrid(*(centre[axis] + spread[axis] * np.linspace(-5, 5, 70) for axis in (0, 1))), -1
     )
@@ -202,4 +211,3 @@ def _plane(drawing: Any, fit: Fit, sample: FitSample, names: Sequence[str]) -> A
     axes.plot([], [], color=COLOURS[0], label="fit: 68% and 95%")
     labels = names if len(names) > 1 else [f"{names[0]}_{axis}" for axis in (1, 2)]
     axes.set(xlabel=labels[0], ylabel=labels[1])
-    return axes

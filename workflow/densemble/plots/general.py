@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
+from densemble.errors import InputError
 from densemble.general.settings import Label
 from densemble.plots.style import COLOURS, figure
 
 Columns = Mapping[str, np.ndarray]
 
 
-def plot_parameters(path: Path, columns: Columns) -> None:
+def draw_parameters(path: Path, columns: Columns) -> None:
     with _panel_per_parameter(path, columns) as panels:
         for panel, own in panels:
             errors = np.where(own["method"] == "integrated", own["total_error"], own["error"])
@@ -23,25 +25,29 @@ def plot_parameters(path: Path, columns: Columns) -> None:
             panel.margins(x=0.25)
 
 
-def plot_density(path: Path, columns: Columns, label: Label) -> None:
+def draw_label_density(path: Path, columns: Columns, label: Label) -> None:
     count = int(columns["component"].max())
-    names = (
-        label.columns
-        if len(label.columns) == count
-        else [f"{label.columns[0]} {i + 1}" for i in range(count)]
-    )
     with figure(path, max(5.5, 3.2 * count), 3.4) as drawing:
-        for component, name in enumerate(names, 1):
-            own = {key: values[columns["component"] == component] for key, values in columns.items()}
-            panel = drawing.add_subplot(1, count, component)
-            if label.kind == "class":
-                panel.errorbar(label.classes, own["density"], own["error"], fmt="o", label="No shape assumed")
-                panel.plot(label.classes, own["fitted"], "_", color=COLOURS[1], ms=24, label="Fit")
-                panel.margins(x=0.2)
-            else:
-                _draw_band(panel, own, label.radians_per_unit)
-            panel.set(xlabel=name, ylabel="Share" if label.kind == "class" else "Density", ylim=(0, None))
+        for component in range(1, count + 1):
+            panel = plot_label_density(columns, label, drawing.add_subplot(1, count, component), component)
         drawing.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+
+
+def plot_label_density(columns: Columns, label: Label, axes: Axes, component: int = 1) -> Axes:
+    """Draw the labels' density with no shape assumed, and the fit. A vector's components count from 1."""
+    count = int(columns["component"].max())
+    if not 1 <= component <= count:
+        raise InputError(f"component: the label has {count}, counted from 1")
+    own = {key: columns[key][columns["component"] == component] for key in columns}
+    if label.kind == "class":
+        axes.errorbar(label.classes, own["density"], own["error"], fmt="o", label="No shape assumed")
+        axes.plot(label.classes, own["fitted"], "_", color=COLOURS[1], ms=24, label="Fit")
+        axes.margins(x=0.2)
+    else:
+        _draw_band(axes, own, label.radians_per_unit)
+    name = label.columns[component - 1] if len(label.columns) == count else f"{label.columns[0]} {component}"
+    axes.set(xlabel=name, ylabel="Share" if label.kind == "class" else "Density", ylim=(0, None))
+    return axes
 
 
 def _draw_band(panel: Any, columns: Columns, unit: float) -> None:
@@ -54,7 +60,7 @@ def _draw_band(panel: Any, columns: Columns, unit: float) -> None:
     panel.plot(middles, columns["fitted"] * unit, lw=1.5, color=COLOURS[1], label="Fit")
 
 
-def plot_lambda_scan(path: Path, columns: Columns, best: float | None) -> None:
+def draw_lambda_scan(path: Path, columns: Columns, best: float | None) -> None:
     with _panel_per_parameter(path, columns) as panels:
         for panel, own in panels:
             lambdas, bias, deviation = own["lambda"], np.abs(own["bias"]), np.sqrt(own["variance"])

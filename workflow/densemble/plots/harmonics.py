@@ -1,6 +1,7 @@
 """Azimuthal moments: overall, in bins, or as a curve with its error band."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +10,37 @@ from matplotlib.axes import Axes
 
 from densemble.kde.harmonics import AzimuthalMoments
 from densemble.plots.style import COLOURS, figure
+from densemble.statistics.terms import parse_terms
 
 
-def plot_moments(path: Path, model: AzimuthalMoments, along: str | None) -> None:
-    names = [str(term) for term in model.terms_]
-    columns = min(len(names), 2 if len(names) < 5 else 4) if model.parts_ else 1
-    rows = -(-len(names) // columns) if model.parts_ else 1
+def draw_moments(path: Path, model: AzimuthalMoments) -> None:
+    """A panel for each term along the variable, or one panel of the whole sample's moments."""
+    panels: list[str | None] = [str(term) for term in model.terms_] if model.parts_ else [None]
+    columns = min(len(panels), 2 if len(panels) < 5 else 4)
+    rows = -(-len(panels) // columns)
     with figure(path, 1.5 + 3 * columns, 1 + 2 * rows) as drawing:
-        if not model.parts_:
-            axes = drawing.subplots()
-            axes.errorbar(model.overall_.values, names, xerr=model.overall_.errors, fmt="o")
-            axes.axvline(0, color="0.7", linewidth=0.8, zorder=0)
-            axes.set_xlabel("amplitude")
-            return
-        for index, name in enumerate(names):
-            axes = drawing.add_subplot(rows, columns, index + 1, xlabel=along, ylabel=name)
-            _draw(axes, model, index, COLOURS[0])
+        for place, term in enumerate(panels, 1):
+            plot_moments(model, drawing.add_subplot(rows, columns, place), term)
 
 
-def plot_binnings(
+def plot_moments(model: AzimuthalMoments, axes: Axes, terms: str | Sequence[str] | None = None) -> Axes:
+    """Draw these terms, by default all: along the variable if there is one, and else side by side."""
+    shown = parse_terms(terms) if terms else model.terms_
+    values, errors = np.transpose([model[str(term)] for term in shown])
+    if not model.parts_:
+        axes.errorbar(values, [str(term) for term in shown], xerr=errors, fmt="o")
+        axes.axvline(0, color="0.7", linewidth=0.8, zorder=0)
+        axes.set_xlabel("amplitude")
+        return axes
+    for term, colour in zip(shown, cycle(COLOURS)):
+        _draw(axes, model, model.terms_.index(term), colour, label=str(term))
+    axes.set(xlabel=model.along_name_, ylabel=str(shown[0]) if len(shown) == 1 else "amplitude")
+    if len(shown) > 1:
+        axes.legend()
+    return axes
+
+
+def draw_binnings(
     path: Path,
     panels: Mapping[str, Mapping[str, AzimuthalMoments]],
     truth: Callable[[np.ndarray], np.ndarray],

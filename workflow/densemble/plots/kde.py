@@ -1,11 +1,13 @@
 """A kernel density's marginals: each column alone, and each pair."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from densemble.errors import InputError
 from densemble.kde.density import ClaraKDE
 from densemble.plots.style import figure
 
@@ -14,7 +16,7 @@ MAX_COLUMNS = 5
 _TRIM = 0.002
 
 
-def plot_density(path: Path, model: ClaraKDE) -> None:
+def draw_density(path: Path, model: ClaraKDE) -> None:
     """Draw the first few columns; the histograms on the diagonal are the sample's."""
     count = min(model.n_features_in_, MAX_COLUMNS)
     with figure(path, 3.5 + 1.5 * count, 2 + 1.6 * count) as drawing:
@@ -23,12 +25,20 @@ def plot_density(path: Path, model: ClaraKDE) -> None:
             axes, names = grid[row, column], model.columns_
             if column > row:
                 axes.remove()
-            elif column == row:
-                _draw_one(axes, model.marginal([names[row]]))
             else:
-                _draw_pair(axes, model.marginal([names[column], names[row]]))
-        for column in range(count):
-            grid[-1, column].set_xlabel(str(model.columns_[column]))
+                plot_density(model, axes, list(dict.fromkeys([names[column], names[row]])))
+                if row < count - 1:
+                    axes.set_xlabel("")
+
+
+def plot_density(model: ClaraKDE, axes: Axes, columns: str | Sequence[int | str] | None = None) -> Axes:
+    """Draw the marginal of one column or of two; by default, of the first two."""
+    marginal = model.marginal([columns] if isinstance(columns, str) else columns or model.columns_[:2])
+    if marginal.n_features_in_ > 2:
+        raise InputError("columns: a density is drawn against one column or two")
+    (_draw_one if marginal.n_features_in_ == 1 else _draw_pair)(axes, marginal)
+    axes.set_xlabel(str(marginal.columns_[0]))
+    return axes
 
 
 def _draw_one(axes: Axes, model: ClaraKDE) -> None:

@@ -3,48 +3,65 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 
+from densemble.errors import InputError
 from densemble.plots.style import COLOURS, figure
 from densemble.unfolding.estimates import derived
 from densemble.unfolding.estimator import BasisUnfolding
 
-FIGURES = ("moments", "pulls", "correlation")
+
+def draw_unfolding(folder: Path, model: BasisUnfolding, true_totals: np.ndarray | None = None) -> None:
+    """Write three figures. `true_totals`, if known, are each cell's sums of 1, terms and variables."""
+    _draw_moments(folder / "moments.png", model, true_totals)
+    _draw_pulls(folder / "pulls.png", model, true_totals)
+    _draw_correlation(folder / "correlation.png", model)
 
 
-def plot_unfolding(folder: Path, model: BasisUnfolding, true_totals: np.ndarray | None = None) -> None:
-    """Write each of FIGURES. `true_totals`, if known, are each cell's sums of 1, terms and variables."""
-    _plot_moments(folder / "moments.png", model, true_totals)
-    _plot_pulls(folder / "pulls.png", model, true_totals)
-    _plot_correlation(folder / "correlation.png", model)
-
-
-def _plot_moments(path: Path, model: BasisUnfolding, true_totals: np.ndarray | None) -> None:
-    shown = 1 + len(model.terms_)
+def plot_unfolding(
+    model: BasisUnfolding, axes: Axes, quantity: str = "yield", variable: str | None = None
+) -> Axes:
+    """Draw the yield, a term's moment or a mean against a measured variable, by default the first."""
     projections = model.projections_ or {"all events": model.overall_}
-    with figure(path, 1.5 + 1.9 * len(projections), 0.8 + 1.6 * shown) as drawing:
-        grid = drawing.subplots(shown, len(projections), sharex="col", sharey="row", squeeze=False)
-        for axis, (name, estimates) in enumerate(projections.items()):
-            if len(estimates.names) > shown and model.projections_:
-                x = estimates.values[:, shown + axis]
-            else:
-                x = np.mean(model.cells_.boxes, axis=0)[:, 0] if model.projections_ else np.zeros(1)
-            for row, axes in enumerate(grid[:, axis]):
-                y, total = estimates.values[:, row], estimates.total_errors[:, row]
-                axes.errorbar(x, y, total, fmt="none", color=COLOURS[5], linewidth=5, label="with systematic")
-                axes.errorbar(
-                    x, y, estimates.errors[:, row], fmt="o", markersize=3, color="k", label="unfolded"
-                )
-                if true_totals is not None:
-                    cube = true_totals.reshape(*model.cells_.shape, -1)
-                    totals = np.moveaxis(cube, axis, 0).reshape(len(x), -1, cube.shape[-1]).sum(axis=1)
-                    truth = derived(totals, len(model.terms_))[:, row]
-                    axes.plot(x, truth, "--", color=COLOURS[1], linewidth=1, label="truth")
-                grid[row, 0].set_ylabel(f"2⟨{estimates.names[row]}⟩" if row else "yield")
-            grid[-1, axis].set_xlabel(name)
+    variable = variable or next(iter(projections))
+    for given, known in ((quantity, model.estimates_.names), (variable, projections)):
+        if given not in known:
+            raise InputError(f"{given!r} is not one of {', '.join(known)}")
+    estimates, x = projections[variable], _places(model, variable)
+    row = estimates.names.index(quantity)
+    y, total = estimates.values[:, row], estimates.total_errors[:, row]
+    axes.errorbar(x, y, total, fmt="none", color=COLOURS[5], linewidth=5, label="with systematic")
+    axes.errorbar(x, y, estimates.errors[:, row], fmt="o", markersize=3, color="k", label="unfolded")
+    axes.set(xlabel=variable, ylabel=f"2⟨{quantity}⟩" if 0 < row <= len(model.terms_) else quantity)
+    return axes
+
+
+def _places(model: BasisUnfolding, variable: str) -> np.ndarray:
+    """Each bin's mean of the variable or, for a histogram, its middle."""
+    if not model.projections_:
+        return np.zeros(1)
+    estimates = model.projections_[variable]
+    means = estimates.values[:, 1 + len(model.terms_) :]
+    if means.size:
+        return means[:, list(model.projections_).index(variable)]
+    return np.mean(model.cells_.boxes, axis=0)[:, 0]
+
+
+def _draw_moments(path: Path, model: BasisUnfolding, true_totals: np.ndarray | None) -> None:
+    shown, variables = 1 + len(model.terms_), list(model.projections_) or ["all events"]
+    with figure(path, max(1.5 + 1.9 * len(variables), 4.5), 1.2 + 1.5 * shown) as drawing:
+        grid = drawing.subplots(shown, len(variables), sharex="col", sharey="row", squeeze=False)
+        for (row, axis), axes in np.ndenumerate(grid):
+            plot_unfolding(model, axes, model.estimates_.names[row], variables[axis]).label_outer()
+            if true_totals is not None:
+                x, cube = _places(model, variables[axis]), true_totals.reshape(*model.cells_.shape, -1)
+                totals = np.moveaxis(cube, axis, 0).reshape(len(x), -1, cube.shape[-1]).sum(axis=1)
+                truth = derived(totals, len(model.terms_))[:, row]
+                axes.plot(x, truth, "--", color=COLOURS[1], linewidth=1, label="truth")
         drawing.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
 
 
-def _plot_pulls(path: Path, model: BasisUnfolding, true_totals: np.ndarray | None) -> None:
+def _draw_pulls(path: Path, model: BasisUnfolding, true_totals: np.ndarray | None) -> None:
     estimates, pulls = model.estimates_, {}
     if true_totals is not None:
         residuals = estimates.values - derived(true_totals, len(model.terms_))
@@ -71,7 +88,7 @@ def _plot_pulls(path: Path, model: BasisUnfolding, true_totals: np.ndarray | Non
             drawing.suptitle("No pulls: there is neither a truth nor a richer basis to compare with")
 
 
-def _plot_correlation(path: Path, model: BasisUnfolding) -> None:
+def _draw_correlation(path: Path, model: BasisUnfolding) -> None:
     estimates, shown = model.estimates_, 1 + len(model.terms_)
     order = np.arange(estimates.values.size).reshape(estimates.values.shape)[:, :shown].T.ravel()
     covariance, cells = estimates.full_covariance[np.ix_(order, order)], len(estimates.values)

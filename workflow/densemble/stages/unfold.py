@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from densemble.plots.unfolding import plot_unfolding
+from densemble.plots.unfolding import draw_unfolding
 from densemble.settings import Settings
 from densemble.storage.atomic import write_text
 from densemble.storage.tables import write_table
 from densemble.unfolding.estimator import BasisUnfolding
 from densemble.unfolding.settings import Specification
-from densemble.unfolding.tables import cells_table, covariance_table, unfold_tables, unfolding_result
+from densemble.unfolding.tables import covariance_table, unfolding_of, unfolding_result
 
 
 class Job(Settings):
@@ -21,14 +21,14 @@ class Job(Settings):
 
 
 def run(job: Job) -> None:
-    write_results(job, unfold_tables(job.settings))
+    write_results(job, unfolding_of(job.settings))
 
 
 def write_results(job: Job, model: BasisUnfolding, true_totals: np.ndarray | None = None) -> None:
     for warning in model.warnings_:
         logging.getLogger(__name__).warning(warning)
     provenance = {"settings": job.settings.model_dump(mode="json")}
-    write_table(job.output / "cells.csv", cells_table(model))
+    write_table(job.output / "cells.csv", model.columns())
     write_table(job.output / "covariance.parquet", covariance_table(model), provenance)
     write_text(job.output / "result.json", json.dumps(unfolding_result(model)))
-    plot_unfolding(job.output, model, true_totals)
+    draw_unfolding(job.output, model, true_totals)

@@ -6,8 +6,15 @@ from numpy.typing import ArrayLike
 from densemble.errors import InputError
 
 
+def unmasked(values: ArrayLike) -> np.ndarray:
+    """As an array in which masked values are NaN. `np.asarray` alone would uncover them."""
+    return (
+        values.astype(float).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    )
+
+
 def finite(values: ArrayLike, what: str) -> np.ndarray:
-    array = np.asarray(values, dtype=float)
+    array = np.asarray(unmasked(values), dtype=float)
     if not np.isfinite(array).all():
         row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
         raise InputError(f"{what}: the value at index {row} is missing or infinite; mend or remove that row")

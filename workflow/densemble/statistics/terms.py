@@ -9,6 +9,7 @@ import numpy as np
 from densemble.errors import InputError
 
 DEFAULT_TERMS = ("cos1", "sin1", "cos2", "sin2")
+DEGREES_SWITCH = "--degrees (in Python, degrees=True)"
 MAX_TERMS = 64
 MAX_ORDER = 64
 _MOST_RADIANS = 40

@@ -47,6 +47,17 @@ class Estimates:
     def total_errors(self) -> np.ndarray:
         return self.errors if self.systematic is None else np.hypot(self.errors, self.systematic)
 
+    def fields(self) -> dict[str, np.ndarray | None]:
+        """The values and each kind of error, under the names that the output files give them."""
+        return {
+            "value": self.values,
+            "error": self.errors,
+            "simulation_error": self.simulation_errors,
+            "systematic": self.systematic,
+            "shift": self.shift,
+            "total_error": self.total_errors,
+        }
+
 
 def _errors(covariance: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(np.diag(covariance), 0)).reshape(values.shape)
@@ -73,7 +84,7 @@ class Totals:
     origins: np.ndarray
 
     def estimates(self, groups: np.ndarray | None = None) -> Estimates:
-        """For each cell, or for the unions of the cells that have the same number in `groups`."""
+        """The results for each cell, or for unions of the cells with the same number in `groups`."""
         groups = np.arange(len(self.values)) if groups is None else groups
         members = (groups == np.arange(groups.max() + 1)[:, None]).astype(float)
         totals = members @ self.values

@@ -1,7 +1,7 @@
 """Basis-function unfolding of yields and azimuthal moments."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +17,11 @@ from densemble.unfolding.inversion import IllPosedError
 from densemble.unfolding.resolution import MeasuredAxis, calibrated, measure_axis
 from densemble.unfolding.settings import Unfolding
 from densemble.unfolding.solution import AMPLE_SIMULATED, Smoothing, Solution
-from densemble.unfolding.strategy import Outcome, unfold
+from densemble.unfolding.strategy import Outcome, best_outcome
 from densemble.unfolding.sums import data_covariance, simulation_covariance
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Columns = Table | Mapping[str, Any]
 # A moment is a ratio to the yield, so its error is Gaussian only if the yield is this well measured.
@@ -46,10 +49,6 @@ class BasisUnfolding(Estimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: vars(self).get(name, field.default) for name, field in Unfolding.model_fields.items()}
 
-    def __repr__(self) -> str:
-        given = (f"{name}={value!r}" for name, value in vars(self).items() if name in Unfolding.model_fields)
-        return f"BasisUnfolding({', '.join(given)})"
-
     def fit(self, data: Columns, simulation: Columns) -> Self:
         """Both are tables, data frames or mappings of arrays. The simulation has every generated event."""
         settings = Unfolding.parse(self.get_params(), "unfolding")
@@ -71,7 +70,7 @@ class BasisUnfolding(Estimator):
         return model
 
     def _fit(self, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]) -> Self:
-        outcome = unfold(make_design(settings, data, axes), settings, data, simulation, axes)
+        outcome = best_outcome(make_design(settings, data, axes), settings, data, simulation, axes)
         design, solution, test = outcome.design, outcome.solution, outcome.design.test.cells
         self.settings_, self.richer_basis_, self.warnings_ = settings, outcome.richer_basis, outcome.warnings
         self.cells_, self.terms_, self._report = design.report.cells, design.terms, design.report
@@ -106,6 +105,44 @@ class BasisUnfolding(Estimator):
             for variable, groups in zip(settings.variables, bins, strict=True)
         }
         return self
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """A row for each cell: its edges, and each quantity with its errors."""
+        columns, fields = self._edges(), self.estimates_.fields()
+        for index, name in enumerate(self.estimates_.names):
+            for field, values in fields.items():
+                if values is not None:
+                    columns[name if field == "value" else f"{name}_{field}"] = values[:, index]
+        return columns
+
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def printed_table(self) -> "pd.DataFrame":
+        table, names = self.table(), self.estimates_.names[: 1 + len(self.terms_)]
+        totals = {f"{name}_error": table[f"{name}_total_error"] for name in names}
+        return table[[*self._edges(), *names]].assign(**totals)
+
+    def heading(self) -> str:
+        moments = " and moments 2⟨term⟩" if self.terms_ else ""
+        return f"Unfolded yields{moments}, with total errors. {self.how_solved()}"
+
+    def how_solved(self) -> str:
+        if self.effective_parameters_ is None:
+            return f"Condition number {self.condition_:.3g}."
+        return f"Regularised, to {self.effective_parameters_:.1f} effective parameters."
+
+    def remarks(self) -> list[str]:
+        return [f"Warning: {warning}." for warning in self.warnings_]
+
+    def _edges(self) -> dict[str, np.ndarray]:
+        return {
+            f"{name}_{side}": corner[:, axis]
+            for axis, name in enumerate(self.projections_)
+            for side, corner in zip(("low", "high"), self.cells_.boxes, strict=True)
+        }
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The true event density fᵀβ, 0 outside the ranges. X has the variables, then angles in radians."""

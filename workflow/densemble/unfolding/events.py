@@ -10,6 +10,7 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.parallel import ordered_map
+from densemble.statistics.arrays import unmasked
 from densemble.statistics.terms import in_radians
 from densemble.storage.tables import Table
 from densemble.unfolding.settings import Coordinate, Unfolding
@@ -118,7 +119,7 @@ class _Columns:
             return self._source.numbers(name, missing=True)
         if name not in self._source:
             raise InputError(f"{self.what}: no column {name!r} among {', '.join(map(str, self._source))}")
-        return np.asarray(self._source[name], dtype=float)
+        return np.asarray(unmasked(self._source[name]), dtype=float)
 
     def require(self, name: str, good: np.ndarray, cause: str) -> None:
         if not good.all():

@@ -23,7 +23,7 @@ _ENOUGH_FOR_CUTS = 500_000
 def fine_design(
     design: Design, settings: Unfolding, simulation: Simulation, axes: Sequence[MeasuredAxis]
 ) -> Design | None:
-    """None if even the coarsest cells would be too many."""
+    """The design on fine cells, or None if even the coarsest would be too many."""
     report, own_cells = design.report, any(v.measured_limits for v in settings.variables)
     if simulation.relative_errors is not None:
         fits = max(len(report.cells), len(design.test.cells)) <= MAX_REGULARISED

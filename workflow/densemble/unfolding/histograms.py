@@ -51,7 +51,7 @@ class Histograms(Settings):
         return Unfolding.parse(values, "the histograms")
 
     def array(self, key: str, *bins: int) -> np.ndarray:
-        """With the bins beyond the edges, which are empty if they were not given."""
+        """One of the arrays, with the bins beyond the edges; those are empty if they were not given."""
         given = getattr(self, key)
         if not isinstance(given, Path) and len(bins) > 1 and len(set(map(len, given))) > 1:
             raise InputError(f"{key}: the rows are not equally long")

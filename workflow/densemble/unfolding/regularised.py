@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from densemble.unfolding.basis import Function
 from densemble.unfolding.design import Design
@@ -36,12 +37,17 @@ def solve_regularised(
     design: Design, system: System, functions: Sequence[Function], settings: Unfolding
 ) -> Solution:
     """Solve on these `functions`: the constant, then terms."""
-    problem = _Problem(design, system, functions, settings)
+    # On matrices this small, BLAS threads mostly wait for one another, above all on a busy machine.
+    with threadpool_limits(1, "blas"):
+        return _solved(_Problem(design, system, functions, settings))
+
+
+def _solved(problem: "_Problem") -> Solution:
     shapes, baselines = correlations(problem.places), problem.baselines()
     mean, fixed = baselines[0]
     pilot = problem.padded(shapes[len(shapes) // 2 - 1])  # of middling length and smoothness
     priors = [fixed + pilot]
-    priors += [_TERM_LEVEL + 0.01 * pilot] * (len(functions) - 1)
+    priors += [_TERM_LEVEL + 0.01 * pilot] * (len(problem.functions) - 1)
     theta = problem.mode(problem.start(mean), mean, priors, 0.1)
     for rounds in range(1, _ROUNDS + 1):
         mean, priors, cautious = _chosen_priors(problem, theta, shapes, baselines, priors)
@@ -133,7 +139,7 @@ class _Problem:
         )
 
     def padded(self, covariance: np.ndarray) -> np.ndarray:
-        """With zeros for the outside cells."""
+        """The inner cells' covariance, with zeros added for the outside cells."""
         return np.pad(covariance, (0, len(self.cells) - len(self.places)))
 
     def baselines(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -197,7 +203,7 @@ class _Problem:
     def mode(
         self, theta: np.ndarray, mean: np.ndarray, priors: list[np.ndarray], tolerance: float
     ) -> np.ndarray:
-        """By Fisher scoring, until no sum moves by more than `tolerance` of its error."""
+        """The posterior's mode, by Fisher scoring until no sum moves by `tolerance` of its error."""
         start, stride, last = self.start(mean), 1.0, np.zeros(theta.shape)
         for _ in range(_MOST_STEPS):
             at = self.linearised(theta)

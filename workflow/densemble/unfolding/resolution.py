@@ -45,13 +45,13 @@ class MeasuredAxis:
 
 
 def _interpolated(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Continued beyond the knots at the mean slope."""
+    """Linear interpolation, continued beyond the knots at the mean slope."""
     slope = (values[-1] - values[0]) / (knots[-1] - knots[0])
     return np.interp(x, knots, values) + slope * (x - x.clip(knots[0], knots[-1]))
 
 
 def measure_axis(variable: Variable, simulation: Simulation, axis: int) -> MeasuredAxis:
-    """From medians and quartiles in blocks of the true value."""
+    """An axis's offset and resolution, from medians and quartiles in blocks of the true value."""
     low, high, step = variable.limits[0], variable.limits[-1], 1 + len(simulation.weights) // _MOST_EVENTS
     true, measured = (each.variables[axis][::step] for each in (simulation.generated, simulation.measured))
     used = (simulation.acceptance[::step] > 0) & (true >= low) & (true < high)

@@ -36,7 +36,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
 
 
-def unfold(
+def best_outcome(
     design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]
 ) -> Outcome:
     """Solve on the events that the simulation can account for."""
@@ -92,7 +92,7 @@ def _plain_or_regularised(
 def _plain(
     design: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]
 ) -> tuple[Outcome, str]:
-    """And why the full richer basis could not be solved."""
+    """The inversion, and the reason why the full richer basis could not be solved, if there is one."""
     binned, functions = simulation.relative_errors is not None, design.ratio.functions
     if any(axis.is_displaced for axis in axes):
         simulation = cut_like_data(simulation, data, settings.variables, axes)
@@ -125,7 +125,7 @@ def _plain(
 def _regularised(
     coarse: Design, settings: Unfolding, data: Data, simulation: Simulation, axes: list[MeasuredAxis]
 ) -> Outcome | None:
-    """None if there are too many cells."""
+    """The regularised solution, or None if there are too many cells."""
     design, binned = fine_design(coarse, settings, simulation, axes), simulation.relative_errors is not None
     if design is None:
         return None

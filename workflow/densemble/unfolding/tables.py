@@ -1,16 +1,17 @@
-"""An unfolding of a user's tables, and its results as tables and as plain data."""
+"""`densemble.unfold`, and its results as tables and as plain data."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from densemble.errors import InputError
 from densemble.storage.tables import read_table
 from densemble.storage.yaml_files import read_yaml
 from densemble.unfolding.estimates import Estimates
 from densemble.unfolding.estimator import BasisUnfolding
 from densemble.unfolding.histograms import Histograms
-from densemble.unfolding.settings import Specification, Unfolding
+from densemble.unfolding.settings import Specification
 
 
 def read_specification(path: Path) -> Specification | Histograms:
@@ -18,31 +19,57 @@ def read_specification(path: Path) -> Specification | Histograms:
     values = read_yaml(path)
     binned = isinstance(values, dict) and bool({"histogram", "response"} & set(values))
     specification = Histograms.parse(values, str(path)) if binned else Specification.parse(values, str(path))
-    files = {key: path.parent / file.expanduser() for key, file in specification.files.items()}
+    named = {key: file for key, file in specification.files.items() if str(file) != "-"}  # standard input
+    files = {key: path.parent / file.expanduser() for key, file in named.items()}
     return specification.model_copy(update=files)
 
 
-def unfold_tables(specification: Specification | Histograms) -> BasisUnfolding:
-    if isinstance(specification, Histograms):
-        return BasisUnfolding.of_histograms(**dict(specification))
-    data = read_table(specification.data, specification.data_tree)
-    simulation = read_table(specification.simulation, specification.simulation_tree)
-    parameters = {name: getattr(specification, name) for name in Unfolding.model_fields}
-    return BasisUnfolding(**parameters).fit(data, simulation)
+def unfold(data: Any = None, simulation: Any = None, **settings: Any) -> BasisUnfolding:
+    """Correct yields, azimuthal moments and means for a detector's acceptance and smearing.
+
+    Args:
+        data: The measured events: a data frame, a mapping of arrays, or a table's path. Or, alone, the path
+            of a YAML file as `densemble unfold` reads it.
+        simulation: Every generated event, accepted or not, with its true and its measured values.
+        **settings: The keys of docs/unfolding.md. `variables` lists, for each, its `generated` and `measured`
+            columns, and `edges` or `range` and `bins`. `accepted` names the simulation's flag, or is "all".
+            `angle` and `terms` add moments. In place of events, give `histogram`, `response`,
+            `response_rows`, `generated` and `edges`.
+
+    Returns:
+        The fitted estimator. `table()` has a row for each cell, `estimates_` the covariance, and `warnings_`
+        what its checks found. It prints total errors.
+
+    Example:
+        >>> import numpy as np, densemble
+        >>> rng = np.random.default_rng(0)
+        >>> true = rng.normal(0, 1.2, 50_000)
+        >>> simulation = {"true": true, "x": rng.normal(true, 0.4)}
+        >>> data = {"x": rng.normal(rng.normal(0, 1, 20_000), 0.4)}
+        >>> x = {"generated": "true", "measured": "x", "edges": [-2, -1, 0, 1, 2]}
+        >>> cells = densemble.unfold(data, simulation, variables=[x], accepted="all").table()
+        >>> truth = [2718, 6827, 6827, 2718]
+        >>> bool((abs(cells["yield"] - truth) < 3 * cells["yield_total_error"]).all())
+        True
+    """
+    if data is None and simulation is None and {"histogram", "response"} & set(settings):
+        return BasisUnfolding.of_histograms(**settings)
+    if simulation is None and not settings and isinstance(data, str | Path):
+        return unfolding_of(read_specification(Path(data)))
+    if data is None or simulation is None:
+        raise InputError("give data and a simulation; or a histogram and a response; or one YAML file's path")
+    trees = [settings.pop(key, None) for key in ("data_tree", "simulation_tree")]
+    tables = (
+        dict(source) if hasattr(source, "keys") else read_table(source, tree)
+        for source, tree in zip((data, simulation), trees, strict=True)
+    )
+    return BasisUnfolding(**settings).fit(*tables)
 
 
-def cells_table(model: BasisUnfolding) -> dict[str, np.ndarray]:
-    """A row for each cell: its edges, and each quantity with its errors."""
-    estimates, (low, high) = model.estimates_, model.cells_.boxes
-    columns: dict[str, np.ndarray] = {}
-    for axis, name in enumerate(model.projections_):
-        columns |= {f"{name}_low": low[:, axis], f"{name}_high": high[:, axis]}
-    fields = _fields(estimates)
-    for index, name in enumerate(estimates.names):
-        for field, values in fields.items():
-            if values is not None:
-                columns[name if field == "value" else f"{name}_{field}"] = values[:, index]
-    return columns
+def unfolding_of(specification: Specification | Histograms) -> BasisUnfolding:
+    """The unfolding that a command or a job asks for."""
+    keys = Histograms.model_fields if isinstance(specification, Histograms) else Specification.model_fields
+    return unfold(**{key: getattr(specification, key) for key in keys})
 
 
 def covariance_table(model: BasisUnfolding) -> dict[str, np.ndarray]:
@@ -73,19 +100,8 @@ def unfolding_result(model: BasisUnfolding) -> dict[str, Any]:
     }
 
 
-def _fields(estimates: Estimates) -> dict[str, np.ndarray | None]:
-    return {
-        "value": estimates.values,
-        "error": estimates.errors,
-        "simulation_error": estimates.simulation_errors,
-        "systematic": estimates.systematic,
-        "shift": estimates.shift,
-        "total_error": estimates.total_errors,
-    }
-
-
 def _rows(estimates: Estimates) -> list[dict[str, Any]]:
-    fields = _fields(estimates)
+    fields = estimates.fields()
     return [
         {
             name: {

@@ -34,7 +34,7 @@ def build_density(model: Model, sample: FitSample) -> Density:
 
 
 def in_range(model: Model, values: np.ndarray) -> np.ndarray:
-    """For each value; with a range for each of several columns, the last axis runs over them."""
+    """Whether each value lies in the model's range. With several ranges, the last axis runs over them."""
     low, high = np.transpose(model.ranges or model.range or (-np.inf, np.inf))
     if model.range and model.density in ANGULAR:
         return (values - low + 1e-9) % TURN <= high - low + 2e-9
@@ -77,7 +77,9 @@ def check_support(model: Model, sample: FitSample) -> None:
             )
         return
     if name in ANGULAR:
-        cause = "is over two turns in radians; if the angles are in degrees, say so (--degrees)"
+        cause = (
+            "is over two turns in radians; if the angles are in degrees, say so (--degrees, or degrees=True)"
+        )
         require(np.abs(values) <= 2 * TURN, cause, values)
     if name == "categorical":
         require((values >= 0) & (values % 1 == 0), "is not a class: number them 0, 1, 2, ...", values)
@@ -87,12 +89,12 @@ def check_support(model: Model, sample: FitSample) -> None:
         cause = "is outside the binomial's support: a whole number from 0 to the row's trials"
         require((values >= 0) & (values % 1 == 0) & (values <= trials[:, None]), cause, values)
     elif name == "binomial":
-        cause = "is outside the binomial's support, 0 or 1; for counts, name the trials (--trials-column)"
+        cause = "is outside the binomial's support, 0 or 1; for counts, give the trials (--trials-column)"
         require((values == 0) | (values == 1), cause, values)
     if model.limits:
-        unit = " (--range is in degrees)" if name in ANGULAR else ""
+        unit = " (the command's --range is in degrees)" if name in ANGULAR else ""
         cause = (
             f"is outside the range{unit}, the density's support; widen it, or leave such rows out "
-            "(--drop-outside)"
+            "(--drop-outside, or drop_outside=True)"
         )
         require(in_range(model, values), cause, values)

@@ -20,7 +20,7 @@ _ENOUGH_FOR_A_RARE_PEAK = 1_000_000  # rows
 
 def custom(model: Model, sample: FitSample) -> Density:
     """After the value, the arguments are covariates, or parameters that start at their defaults."""
-    function = load(model.density)
+    function = model.function or load(model.density)
     if not callable(function):
         raise InputError(f"{model.density}: this is not a function")
     arguments = list(inspect.signature(function).parameters.values())[1:]
@@ -92,7 +92,9 @@ def _factors(density: Any) -> tuple[Any, Any]:
 
 
 def _traced(function: Callable[..., Any], y: Any, keywords: dict[str, Any], name: str) -> Any:
-    advice = "write it with casadi.exp, casadi.if_else and the like, not with math, scipy or Python's `if`"
+    advice = (
+        "write it with np.exp, casadi.erf, casadi.if_else and the like, not math, scipy, np.where or `if`"
+    )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -24,7 +24,7 @@ _STEEPEST_TAIL = 100.0
 
 
 class _Unknown(NamedTuple):
-    """`unit` is about the error that one event would give it."""
+    """A parameter's start and bounds. `unit` is about the error that one event would give it."""
 
     start: float
     unit: float

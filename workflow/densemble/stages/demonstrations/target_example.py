@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from densemble.kde.harmonics import AzimuthalMoments
-from densemble.kde.harmonics_tables import moments_table
 from densemble.kde.settings import TargetExample
-from densemble.plots.harmonics import plot_binnings
+from densemble.plots.harmonics import draw_binnings
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_rng
 from densemble.storage.columns import join
@@ -62,13 +61,13 @@ def run(job: Job) -> None:
         for bins in example.bins
     }
     tables = [
-        {"method": np.full(len(model.parts_), f"{title}, {method}")} | moments_table(model)
+        {"method": np.full(len(model.parts_), f"{title}, {method}")} | model.columns()
         for title, models in panels.items()
         for method, model in models.items()
     ]
     table, curve = join(tables), fit(bandwidth=example.curve_bandwidth)
     write_table(job.output / "events.csv", events)
     write_table(job.output / "bins.csv", table | {"planted": planted_asymmetry(table["position"])})
-    write_table(job.output / "curve.csv", moments_table(curve))
+    write_table(job.output / "curve.csv", curve.columns())
     panels["smooth curve"] = {"curve": curve}
-    plot_binnings(job.output / "asymmetry.png", panels, planted_asymmetry, "x_B")
+    draw_binnings(job.output / "asymmetry.png", panels, planted_asymmetry, "x_B")

@@ -7,7 +7,7 @@ from densemble.stages import unfold
 from densemble.storage.tables import write_table
 from densemble.unfolding.settings import Specification, Unfolding
 from densemble.unfolding.spectrometer import closure_table, true_totals
-from densemble.unfolding.tables import unfold_tables
+from densemble.unfolding.tables import unfolding_of
 
 
 class Job(Settings):
@@ -23,7 +23,7 @@ def run(job: Job) -> None:
     ratio = job.unfolding.luminosity_ratio or job.luminosity_ratio
     tables = {"simulation": job.simulation, "data": job.data, "luminosity_ratio": ratio}
     settings = Specification.parse(job.unfolding.model_dump() | tables, "spectrometer.unfolding")
-    model = unfold_tables(settings)
+    model = unfolding_of(settings)
     luminosity = job.generated * job.luminosity_ratio
     truth = true_totals(model.cells_, list(model.projections_), model.terms_, luminosity)
     unfold.write_results(unfold.Job(settings=settings, output=job.output), model, truth)

@@ -11,7 +11,7 @@ from densemble.general.results import (
     read_parameters,
 )
 from densemble.general.settings import Label
-from densemble.plots.general import plot_density, plot_lambda_scan, plot_parameters
+from densemble.plots.general import draw_label_density, draw_lambda_scan, draw_parameters
 from densemble.plots.study import draw_training
 from densemble.settings import Settings
 from densemble.storage.parquet import read_columns, read_stamp
@@ -29,8 +29,8 @@ class Job(Settings):
 
 
 def run(job: Job) -> None:
-    plot_parameters(job.parameters, read_parameters(job.fits, job.truth))
-    plot_density(job.density, read_columns(job.fits / DENSITY_FILE, LABEL_DENSITIES), job.label)
+    draw_parameters(job.parameters, read_parameters(job.fits, job.truth))
+    draw_label_density(job.density, read_columns(job.fits / DENSITY_FILE, LABEL_DENSITIES), job.label)
     scan = job.fits / LAMBDAS_FILE
-    plot_lambda_scan(job.lambdas, read_columns(scan, LAMBDA_SCANS), read_stamp(scan)["best"])
+    draw_lambda_scan(job.lambdas, read_columns(scan, LAMBDA_SCANS), read_stamp(scan)["best"])
     draw_training(job.training, {member.name: read_history(member) for member in job.members})

@@ -5,17 +5,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from densemble.errors import InputError
 from densemble.general.examples import ExampleFile, Examples, examples_writer, write_origins
 from densemble.general.input_profile import WILD_ROWS_FILE, InputProfile
-from densemble.general.reading import read_examples
+from densemble.general.reading import opened, read_examples
 from densemble.general.settings import Inputs, Label, Shard, Split
 from densemble.likelihood.prior import Prior
 from densemble.settings import Settings
 from densemble.statistics.seeds import named_rng
-from densemble.storage.arrays import Arrays, open_arrays
+from densemble.storage.arrays import Arrays
 from densemble.storage.atomic import atomic_folder
 from densemble.storage.shards import part_file
 
@@ -24,12 +24,12 @@ _MOST_COMPONENTS = 3  # that the likelihood integrates over
 
 
 class Job(Settings):
-    files: list[Shard] = Field(min_length=1)
+    files: list[InstanceOf[Arrays] | Shard] = Field(min_length=1)
     inputs: Inputs
     label: Label | None = None
     covariates: tuple[str, ...] = ()
     split: Split | None = None
-    own: tuple[Shard, ...] = ()
+    own: tuple[InstanceOf[Arrays] | Shard, ...] = ()
     """Labelled examples from a sample."""
     seed: int = 0
     output: Path
@@ -57,7 +57,7 @@ def run(job: Job) -> None:
 def _write_sets(job: Job, folder: Path, name: str) -> list[str]:
     names = [*job.inputs.columns, *(job.label.columns if job.label else ()), *job.covariates]
     with ExitStack() as stack:
-        shards = [stack.enter_context(open_arrays(source, names, folder)) for source in job.files]
+        shards = [stack.enter_context(opened(source, names, job.label, folder)) for source in job.files]
         lengths = [shard.rows for shard in shards]
         write_origins(folder, name, [shard.files[names[0]] for shard in shards], lengths)
         shares = _shares(job.split, sum(lengths)) if job.split else {name: 1.0}
