@@ -1,69 +1,83 @@
-"""Time and peak memory of every feature through each interface, at three sizes, on every core.
+"""Tracks and the studies, through each interface. Sizes count tracks, or the examples of a sample."""
 
-Commands and workflows include their start-up, and a workflow's peak is that of its largest job. A Python call
-is timed after a small one in the same process. Loops are compiled beforehand; `start_up` times that.
-"""
+from benchmarks import _features, _inputs
+from benchmarks._features import Feature, measure
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from functools import cache, partial
-from pathlib import Path
-
-import yaml
-
-from benchmarks._calls import in_folder
-from benchmarks._features import FEATURES, Feature
-from benchmarks._timing import Timing, time_alone, time_command
+CLOCK = _features.CLOCK
+TRACKS = (1_000, 100_000)
 
 
-@cache
-def _folder(root: Path, inputs, size: int) -> Path:
-    folder = root / f"{inputs.__name__}-{size}"
-    folder.mkdir()
-    time_alone(partial(in_folder, folder, inputs, size))
-    return folder
+def training_set(events):
+    source = {"source": {"power_law": 1.7}, "events": events, "validation_events": 100}
+    return {"training_set": source, "spectra": []}
 
 
-def _command(feature: Feature, folders: dict[int, Path], size: int) -> Timing:
-    for name, settings in feature.files.items():
-        (folders[size] / name).write_text(yaml.safe_dump(settings))
-    return time_command(*feature.command.format(size=size, last=size - 1).split(), cwd=folders[size])
+def general(count):
+    sample = {"name": "town", "count": count, "truth": {"location": 168, "scale": 9}}
+    return {"example": {"labelled": 20_000}, "samples": [sample], "members": 1, "training": {"steps": 400}}
 
 
-def _python(feature: Feature, folders: dict[int, Path], size: int) -> Timing:
-    return time_alone(*(partial(in_folder, folders[n], feature.call, n) for n in (size, min(folders))))
+def of_tracks(name, command="", call="", workflow=None):
+    return Feature(name, TRACKS, _inputs.tracks, command, call, workflow)
 
 
-def _workflow(feature: Feature, folders: dict[int, Path], size: int) -> Timing:
-    shutil.rmtree(folders[size] / "results", ignore_errors=True)
-    (folders[size] / "mine.yaml").write_text(yaml.safe_dump(feature.workflow(size)))
-    options = feature.workflow_options.split()
-    return time_command("run", "mine.yaml", *options, "--quiet", "all", cwd=folders[size])
+FEATURES = [
+    Feature(
+        "`simulate`",
+        TRACKS,
+        _inputs.nothing,
+        "simulate --events {size} --power-law 1.7 -o out.parquet",
+        "densemble.simulate({size}, power_law=1.7, output='out.parquet')",
+        training_set,
+        "--preset smoke --until simulate",
+    ),
+    of_tracks(
+        "`reconstruct`", "reconstruct tracks.fits -o out.parquet", "densemble.reconstruct('tracks.fits')"
+    ),
+    of_tracks(
+        "`reconstruct`, moments only",
+        "reconstruct tracks.fits -o out.parquet --moments-only",
+        "densemble.reconstruct('tracks.fits', moments_only=True)",
+    ),
+    of_tracks("`show`, first and last event", "show tracks.fits --events 0,{last}"),
+    of_tracks(
+        "`polarization`, from tracks; the command and the workflow draw the page",
+        "polarization tracks.fits --energy-bins 2,4,8 --page out.html",
+        "densemble.measure('tracks.fits', energy_bins=(2, 4, 8))",
+        lambda _: {
+            "study": "observations",
+            "table": "observations.csv",
+            "analysis": {"energy_bins": [2, 4, 8]},
+        },
+    ),
+    of_tracks(
+        "`polarization`, true energy and curve",
+        "polarization events.parquet --true-energy-bins 2,4,8 --smooth",
+        "densemble.measure('events.parquet', true_energy_bins=(2, 4, 8), smooth=True)",
+    ),
+    of_tracks("Export, event list", "polarization events.parquet --export out"),
+    of_tracks(
+        "Export, Level-1 copy",
+        call="from pathlib import Path\n"
+        "from densemble.polarimetry.exports.level1_copy import write_level1_copy\n"
+        "write_level1_copy(Path('tracks.fits'), Path('events.parquet'), Path('out.fits'))",
+    ),
+    Feature(
+        "Polarimetry study, by its pools",
+        (2_000, 200_000),
+        _inputs.nothing,
+        workflow=lambda size: {"test_events": size, "tuning_events": size},
+        workflow_options="--preset smoke",
+    ),
+    Feature(
+        "General study, by its sample",
+        (1_000, 100_000),
+        _inputs.nothing,
+        workflow=general,
+        workflow_options="--preset heights",
+    ),
+]
 
 
-def measure(feature: Feature, root: Path) -> Iterator[dict]:
-    folders = {size: _folder(root, feature.inputs, size) for size in feature.sizes}
-    if feature.command:
-        _command(feature, folders, feature.sizes[1])
-    interfaces = {
-        "command": feature.command and _command,
-        "Python": feature.call and _python,
-        "workflow": feature.workflow and _workflow,
-    }
-    for interface, timer in interfaces.items():
-        if timer:
-            small, usual, large = (timer(feature, folders, size) for size in feature.sizes)
-            yield {
-                "feature": feature.name,
-                "sizes": " / ".join(f"{size:,}" for size in feature.sizes),
-                "interface": interface,
-                "seconds": " / ".join(f"{timing.wall:.3g}" for timing in (small, usual, large)),
-                "× time": round(large.wall / usual.wall, 1),
-                "peak MB": " / ".join(f"{timing.peak_mb:,.0f}" for timing in (small, usual, large)),
-            }
-
-
-def run() -> list[dict]:
-    with tempfile.TemporaryDirectory() as root:
-        return [row for feature in FEATURES for row in measure(feature, Path(root))]
+def run():
+    return measure(FEATURES)
