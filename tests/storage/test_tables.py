@@ -54,6 +54,9 @@ def saved(tmp_path, text):
         "id,mass\n#1,90.5\n#2,1234.125\n# 5,500\n#3,-88.25\n",
         "id,mass\n1,90.5\n#N/A,1234.125\n#DIV/0!,-88.25\n",
         "```csv\nid,mass\n1,90.5\n2,1234.125\n3,-88.25\n```\n",
+        "mass, w\n90.5, 1\n1234.125, 2\n-88.25, 3\n",
+        "ra\tmass\n12 30 45.6\t90.5\n1 2 3\t1234.125\n4 5 6\t-88.25\n",
+        'id,mass\n1,90.5\n# a,b,"c\n2,1234.125\n# d"\n3,-88.25\n',
         "#,mass\n1,90.5\n2,1234.125\n3,-88.25\n",
         "#mass,id\n90.5,1\n1234.125,2\n-88.25,3\n",
         "% mass,id\n90.5,1\n1234.125,2\n-88.25,3\n",
@@ -150,6 +153,19 @@ def test_faults_are_named(tmp_path, text, message):
 )
 def test_a_table_of_text_keeps_its_first_row(tmp_path, text):
     assert read_table(saved(tmp_path, text)).labels("observation")[0] == "Crab"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x;y\n" + "1,5;1\n" * 400 + "1.234;1\n", "row 401.*ambiguous"),
+        ("x,y\n" + "#1,2\n" * 10_000 + "3,4\n", "commented out"),
+    ],
+    ids=["a point among commas", "a row among comments"],
+)
+def test_the_first_rows_do_not_speak_for_all(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(tmp_path, text)).numbers("x")
 
 
 def test_checks_name_the_row(tmp_path):

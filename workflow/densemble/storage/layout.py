@@ -94,10 +94,13 @@ def find_separator(content: pa.Buffer) -> str:
     text = "".join(row.cells[0] for row in lines)
     samples = {separator: sample_rows(content, separator) for separator in "\t;|, " if separator in text}
     fitting = [separator for separator, rows in samples.items() if _is_split(rows, separator)]
-    last = next(row for row in reversed(samples.get("\t", lines)) if not row.is_comment)
-    if " " in fitting and (fitting == [" "] or any(map(_holds_several_numbers, last.cells))):
-        return " "
-    if fitting := [separator for separator in fitting if separator != " "]:
+    if fitting == ["\t", " "] and any(
+        _holds_several_numbers(cell) for row in samples["\t"][-3:] for cell in row.cells
+    ):
+        fitting.reverse()
+    elif fitting != [" "]:
+        fitting = [separator for separator in fitting if separator != " "]
+    if fitting:
         return max(fitting, key=lambda separator: _longest_even_run(samples[separator]))
     # Commas in the header alone, or in the data alone, are a fault that the reader then names.
     rows = [row for row in samples.get(",", lines) if not row.is_comment]
