@@ -10,6 +10,7 @@ from densemble.parallel import ordered_map
 from densemble.tracks.parquet import BLOCK
 from densemble.tracks.simulation.settings import Source
 
+CLOCK = "not taken"
 STARTS = 500
 EVENTS = BLOCK + 10  # two blocks, so that two threads make their first compiled calls together
 

@@ -67,6 +67,16 @@ FEATURES = [
         "densemble.unfold('spec.yaml')",
         job("unfold", **_inputs.UNFOLDING),
     ),
+    Feature(
+        "`fit_ensemble`, one member of 200 steps, by its sample",
+        FEWER_ROWS,
+        _inputs.nothing,
+        call="import numpy as np\n"
+        "rng = np.random.default_rng(0)\n"
+        "labels, town = rng.uniform(130, 210, 10_000), rng.normal(172, 7, {size})\n"
+        "labelled, sample = (rng.normal(labels, 8), labels), rng.normal(town, 8)\n"
+        "densemble.fit_ensemble(labelled, sample, members=1, training={'steps': 200})",
+    ),
 ]
 
 
