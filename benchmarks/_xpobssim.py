@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 
 RA, DEC = 257.2, -40.1
@@ -51,3 +52,10 @@ def simulated(folder, name, sources, seconds, *options, background=True):
 def region(path, shape):
     path.write_text(f"fk5\n{shape}\n")
     return path
+
+
+@cache
+def responses(unit):
+    """The settings that name this unit's responses, with which `simulated` draws."""
+    endings = {"modulation": "_mfact_v013.fits", "rmf": "_v013.rmf"}
+    return {name: tuple(caldb().rglob(f"ixpe_d{unit}_obssim20240101{end}")) for name, end in endings.items()}

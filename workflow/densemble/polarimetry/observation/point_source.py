@@ -72,7 +72,7 @@ class PointSource:
         place = f"X {pixel.real:.1f}, Y {pixel.imag:.1f}"
         if self.position:
             place = f"RA {self.position[0]:.4f}°, Dec {self.position[1]:.4f}°"
-        psf = ", ".join(path.name for path in self.psf) or "IXPE's usual PSF"
+        psf = self.psf[0].name + " and the others" * (len(self.psf) > 1) if self.psf else "IXPE's usual PSF"
         rest = "steady light" if self.off_pulse else "background"
         rows = [
             (
