@@ -1,7 +1,7 @@
 """A pulsar in a nebula, drawn by `xpobssim`: `--nebula` against on-minus-off at its best aperture and phases.
 
 The pulsar is 30% polarized and has two peaks. The nebula has ten times its flux, lies 12″ to one side, and is
-40% polarized at an angle that turns across it. Both methods weight events by the modulation factor.
+40% polarized at an angle that turns across it. Dead time takes an eighth of the events. Both methods weight events by the modulation factor.
 """
 
 from pathlib import Path
@@ -70,8 +70,8 @@ def run():
         units = {unit: _fields.events_of(path) for unit, path in enumerate(lists, 1)}
         whole, pulls = measured(units, name), []
         for unit, events in units.items():
-            for start in range(PARTS_PER_UNIT):
-                part = measured({unit: take(events, slice(start, None, PARTS_PER_UNIT))}, name).estimate
+            for rows in np.array_split(np.arange(len(events["time"])), PARTS_PER_UNIT):
+                part = measured({unit: take(events, rows)}, name).estimate
                 pulls += [(part.q - STOKES.real) / part.q_error, (part.u - STOKES.imag) / part.u_error]
     estimate, theirs = whole.estimate, on_minus_off(join(list(units.values())))
     origin = np.concatenate([units[unit]["origin"][e.events["trg_id"]] for unit, e in zip(units, whole.exposures, strict=True)])

@@ -212,6 +212,19 @@ def test_a_pulsar_is_told_from_its_nebula(field, rng):
     assert 0.55 < start < stop < 1.25
 
 
+def test_dead_time_in_the_pulse_is_not_taken_from_the_pulsar(field, rng):
+    turns = rng.integers(30_000, size=30_000) + rng.normal(0.4, 0.04, 30_000)
+    pulsar = source(rng, len(turns), time=turns / 30)
+    events = join([pulsar, light(rng, [1, 1j] @ rng.normal(0, 15, (2, 200_000)))])
+    events = take(events, np.argsort(events["time"])) | {"phase": np.sort(events["time"]) * 30 % 1}
+    live, ready = np.zeros(len(events["time"]), bool), 0
+    for row, time in enumerate(events["time"].tolist()):
+        if time >= ready:
+            live[row], ready = True, time + 0.0012
+    result = field.measure(field.write(take(events, live), phases=True), nebula=True)
+    assert field.closure(result) == pytest.approx(1, abs=0.03)
+
+
 def test_an_extended_source_gets_a_warning(field, rng):
     path = field.write(source(rng, 20_000, core=30), light(rng, even(rng, 20_000)))
     assert any("as wide as a point source's" in note for note in field.measure(path).notes)

@@ -16,6 +16,7 @@ Band = tuple[float, float]
 # More events than this in a ring teach little: outside the band, and in it.
 _MOST_IN_RING = np.array([[400], [2000]])
 _PHASE_BINS = 100
+_SHORTEST_GAPS = 0.002
 _PIVOT_KEV = 3.5
 _ENERGY_KNOTS = np.log(np.geomspace(1, 12, 14) / _PIVOT_KEV)
 _PARTICLE_KNOTS = np.linspace(-6, 6, 9)
@@ -146,7 +147,8 @@ def in_nebula(
         Spline("phase", cells - cells[0], 2, (0.01, 1), cyclic=True),
         Spline("phase", cells - cells[0], 1, (0.003, 0.3), "energy", cyclic=True),
     ]
-    counts = Counts(features, events, np.ones(_PHASE_BINS), guess[file, ring][:, None] + pulse)
+    live = np.array([_live_share([p for p in pieces if p.file == number]) for number in range(len(rings))])
+    counts = Counts(features, events, live[file], guess[file, ring][:, None] + pulse)
     fit = fit_odds(Odds.flat(splines, shapes, cells - cells[0]), counts)
     odds = fit.odds
 
@@ -233,6 +235,25 @@ def _by_phase(pieces: Sequence[Piece], band: Band) -> tuple[Columns, np.ndarray]
     totals = (events := events.reshape(-1, _PHASE_BINS)).sum(axis=1)
     means = sums.reshape(len(names), -1)[:, totals > 0] / totals[totals > 0]
     return dict(zip(names, means, strict=True)), events[totals > 0]
+
+
+def _live_share(pieces: Sequence[Piece]) -> np.ndarray:
+    """In each bin of phase. The detector is blind after every event, so a pulse dims the nebula.
+
+    The shortest gaps between events give the dead time, in seconds and in turns.
+    """
+    dead, total = np.zeros(_PHASE_BINS), 0
+    for events in (piece.exposure.events for piece in pieces if len(piece.exposure) > 1):
+        gaps = np.abs(np.diff(events["time"]))
+        shortest, usual = np.quantile(gaps, [_SHORTEST_GAPS, 0.5])
+        turns = np.median(np.diff(events["phase"])[gaps <= shortest] % 1)
+        profile = np.bincount(_phase_bin(events["phase"] % 1), minlength=_PHASE_BINS)
+        delays = np.linspace(0, turns * _PHASE_BINS, 20).round().astype(int)
+        # Far longer gaps are the Earth's occultations.
+        share = shortest / max(gaps[gaps <= 30 * usual].mean(), 1e-9)
+        dead += share * _PHASE_BINS * np.mean([np.roll(profile, delay) for delay in delays], axis=0)
+        total += profile.sum()
+    return np.maximum(1 - dead / max(total, 1), 0.1)
 
 
 def _faintest_phases(profile: np.ndarray, variance: np.ndarray) -> tuple[float, float]:
