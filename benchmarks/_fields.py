@@ -1,4 +1,4 @@
-"""A point source in background as `xpobssim` draws it, cut down to fainter ones, and `xpbin`'s error on it."""
+"""A point source in background from `xpobssim`, cut down to fainter ones, and `xpbin`'s error on it."""
 
 import numpy as np
 from astropy.io import fits
@@ -31,7 +31,9 @@ def events_of(path):
 
 def fainter(events, source_rows, copies, rng):
     """These of the source's events, in so many times the background, within 260″ and from 1.5 to 10 keV."""
-    near = (PIXEL * np.abs(events["place"] - CENTRE) < 260) & (events["energy"] > 1.5) & (events["energy"] < 10)
+    near = (
+        (PIXEL * np.abs(events["place"] - CENTRE) < 260) & (events["energy"] > 1.5) & (events["energy"] < 10)
+    )
     others = np.flatnonzero(near & (events["origin"] > 0))
     others = take(events, rng.choice(others, rng.poisson(copies * len(others))))
     # The background is even and unpolarized, so only its energies need to come from the list.
@@ -55,9 +57,15 @@ def cube_errors(events, radius):
     are over the source's true count, so that no aperture wins by the background's luck.
     """
     events = take(events, (events["energy"] > 2) & (events["energy"] <= 8))
-    distance, ratio = PIXEL * np.abs(events["place"] - CENTRE), radius**2 / (ANNULUS[1] ** 2 - ANNULUS[0] ** 2)
+    distance, ratio = (
+        PIXEL * np.abs(events["place"] - CENTRE),
+        radius**2 / (ANNULUS[1] ** 2 - ANNULUS[0] ** 2),
+    )
     net = stated = scatter = 0.0
-    for scale, chosen in ((1, distance < radius), (-ratio, (distance > ANNULUS[0]) & (distance < ANNULUS[1]))):
+    for scale, chosen in (
+        (1, distance < radius),
+        (-ratio, (distance > ANNULUS[0]) & (distance < ANNULUS[1])),
+    ):
         weight, modulation = scale * events["weight"][chosen], events["modulation"][chosen]
         net += weight @ (events["origin"][chosen] == 0)
         stated += 2 * (weight @ weight) / np.average(modulation, weights=weight) ** 2

@@ -1,8 +1,9 @@
 """The exposure that `xpbin`'s cube, at its best aperture, needs for the error that `--point-source` reaches.
 
-The cube's error is its true scatter, which is more than it states. Three units watch an E⁻² source for a million seconds, in `xpobssim`'s instrumental background. For tracks, each
-of those events gets a simulated photon's track of its energy, turned at random, and the cube gets its
-moments. Real particles' tracks would be easier to tell from the source's.
+The cube's error is its true scatter, which is more than it states. Three units watch an E⁻² source for a
+million seconds, in `xpobssim`'s instrumental background. For tracks, each of those events gets a simulated
+photon's track of its energy, turned at random, and the cube gets its moments. Real particles' tracks would be
+easier to tell from the source's.
 """
 
 from pathlib import Path
@@ -41,7 +42,9 @@ def row(case, events, measurement):
         errors = [_fields.cube_errors(cube, radius) for cube in cubes for radius in _fields.RADII]
         return (np.min(errors, axis=0) / ours) ** 2
 
-    inside = (PIXEL * np.abs(events["place"] - CENTRE) < 30) & (events["energy"] > 2) & (events["energy"] <= 8)
+    inside = (
+        (PIXEL * np.abs(events["place"] - CENTRE) < 30) & (events["energy"] > 2) & (events["energy"] <= 8)
+    )
     origin, weight = events["origin"][inside], events.get("W_MOM")
     stated, best = needs([by_area, np.ones(len(by_area))], events["modulation"])
     return {
@@ -51,7 +54,9 @@ def row(case, events, measurement):
         "default cube": needs([by_area], events["modulation"])[1],
         "best unweighted": best,
         "the same, by its stated error": stated,
-        "best with W_MOM": None if weight is None else needs([weight, weight * by_area], events["weighted"])[1],
+        "best with W_MOM": None
+        if weight is None
+        else needs([weight, weight * by_area], events["weighted"])[1],
     }
 
 
@@ -83,7 +88,9 @@ def dimmed(events, flux, copies, rng):
 
 
 def from_level2(fields, folder):
-    paths = [_fields.write_list(folder / f"{unit}.fits", events, unit) for unit, events in enumerate(fields, 1)]
+    paths = [
+        _fields.write_list(folder / f"{unit}.fits", events, unit) for unit, events in enumerate(fields, 1)
+    ]
     measurement = measure_polarization(paths, Analysis(caldb=caldb(), point_source=True))
     return row("Level 2", join([with_modulation(e, unit) for unit, e in enumerate(fields, 1)]), measurement)
 
@@ -101,12 +108,18 @@ def flown(pool, events, roll, rng):
     events = take(events, (events["true_energy"] > 1.3) & (events["true_energy"] < 11))
     count, is_source = len(events["time"]), events["origin"] == 0
     rows = np.searchsorted(pool["true_energy"], events["true_energy"]) + rng.integers(-150, 150, count)
-    tracks = take(pool, rows.clip(0, len(pool["flag"]) - 1)) | {"time": events["time"], "origin": events["origin"]}
+    tracks = take(pool, rows.clip(0, len(pool["flag"]) - 1)) | {
+        "time": events["time"],
+        "origin": events["origin"],
+    }
     # `xpobssim` has drawn each photoelectron's angle already, but only as well as the moments measure it.
     stokes = -_fields.STOKES * np.exp(-2j * np.radians(roll)) * is_source
     tries = rng.uniform(0, 2 * np.pi, (30, count))
     taken = 2 * rng.random(tries.shape) < 1 + (stokes * np.exp(-2j * tries)).real
-    turn, truth = tries[taken.argmax(axis=0), np.arange(count)] - tracks["true_phi"], tracks["true_x"] + 1j * tracks["true_y"]
+    turn, truth = (
+        tries[taken.argmax(axis=0), np.arange(count)] - tracks["true_phi"],
+        tracks["true_x"] + 1j * tracks["true_y"],
+    )
     for name in ("phi", "phi_moments", "true_phi"):
         tracks[name] = np.angle(np.exp(1j * (tracks[name] + turn))).astype(np.float32)
     for x, y in POSITIONS:
@@ -123,7 +136,9 @@ def flown(pool, events, roll, rng):
 def moments_modulation(pool, weight, energy):
     band = np.searchsorted(np.geomspace(1.5, 10, 16), pool["charge"])
     terms = (pool["charge"], np.cos(2 * (pool["phi_moments"] - pool["true_phi"])))
-    return np.interp(energy, *(np.bincount(band, weight * term) / np.bincount(band, weight) for term in terms))
+    return np.interp(
+        energy, *(np.bincount(band, weight * term) / np.bincount(band, weight) for term in terms)
+    )
 
 
 def from_tracks(fields, pool, model, folder, rng):
@@ -138,7 +153,9 @@ def from_tracks(fields, pool, model, folder, rng):
     events = join(listed)
     events["modulation"] = moments_modulation(pool, np.ones(len(pool["flag"])), events["energy"])
     events["weighted"] = moments_modulation(pool, pool["weight_moments"], events["energy"])
-    return row("tracks", events, measure_polarization(paths, Analysis(level2=tuple(level2), point_source=True)))
+    return row(
+        "tracks", events, measure_polarization(paths, Analysis(level2=tuple(level2), point_source=True))
+    )
 
 
 def run():

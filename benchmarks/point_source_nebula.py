@@ -1,7 +1,8 @@
 """A pulsar in a nebula, drawn by `xpobssim`: `--nebula` against on-minus-off at its best aperture and phases.
 
 The pulsar is 30% polarized and has two peaks. The nebula has ten times its flux, lies 12″ to one side, and is
-40% polarized at an angle that turns across it. Dead time takes an eighth of the events. Both methods weight events by the modulation factor.
+40% polarized at an angle that turns across it. Dead time takes an eighth of the events. Both methods weight
+events by the modulation factor.
 """
 
 from pathlib import Path
@@ -22,7 +23,9 @@ STOKES, PARTS_PER_UNIT, OFF_PULSE = 0.3 * np.exp(1j), 40, (0.8, 1.1)
 SOURCES = """
 xPeriodicPointSource(
     'pulsar', RA, DEC,
-    power_law(lambda p: 1e-6 + 12 * np.exp(-((p - 0.25) / 0.05)**2) + 5 * np.exp(-((p - 0.6) / 0.08)**2), 1.7),
+    power_law(
+        lambda p: 1e-6 + 12 * np.exp(-((p - 0.25) / 0.05)**2) + 5 * np.exp(-((p - 0.6) / 0.08)**2), 1.7
+    ),
     constant(0.3), constant(0.5), xEphemeris(0, 1),
 ),
 xGaussianDisk(
@@ -36,7 +39,11 @@ def measured(parts, folder):
     with TemporaryDirectory(dir=folder) as name:
         paths = []
         for unit, events in parts.items():
-            columns = (*(events[key] for key in ("time", "energy", "stokes")), events["place"].real, events["place"].imag)
+            columns = (
+                *(events[key] for key in ("time", "energy", "stokes")),
+                events["place"].real,
+                events["place"].imag,
+            )
             more = {"PHASE": ("E", events["time"] % 1)}
             paths.append(write_level2(Path(name, f"{unit}.fits"), *columns, unit=f"DU{unit}", more=more))
         files = {key: sum((responses(unit)[key] for unit in parts), ()) for key in responses(1)}
@@ -74,13 +81,18 @@ def run():
                 part = measured({unit: take(events, rows)}, name).estimate
                 pulls += [(part.q - STOKES.real) / part.q_error, (part.u - STOKES.imag) / part.u_error]
     estimate, theirs = whole.estimate, on_minus_off(join(list(units.values())))
-    origin = np.concatenate([units[unit]["origin"][e.events["trg_id"]] for unit, e in zip(units, whole.exposures, strict=True)])
+    origin = np.concatenate(
+        [units[unit]["origin"][e.events["trg_id"]] for unit, e in zip(units, whole.exposures, strict=True)]
+    )
     chance = np.concatenate([exposure.events["chance"] for exposure in whole.exposures]).astype(float)
     return [
         {"case": "events", "value": f"{whole.events:,}"},
         {"case": f"q (truly {STOKES.real:.3f})", "value": plus_minus(estimate.q, estimate.q_error)},
         {"case": f"u (truly {STOKES.imag:.3f})", "value": plus_minus(estimate.u, estimate.u_error)},
-        {"case": "error over on-minus-off's", "value": f"{estimate.mdp99 / np.sqrt(2 * np.log(100)) / theirs:.2f}"},
+        {
+            "case": "error over on-minus-off's",
+            "value": f"{estimate.mdp99 / np.sqrt(2 * np.log(100)) / theirs:.2f}",
+        },
         {"case": "off-pulse found", "value": str(whole.point_source.off_pulse)},
         {"case": "scale, by the known origins", "value": f"{chance @ (origin == 0) / (chance @ chance):.3f}"},
         {"case": f"mean of {len(pulls)} pulls", "value": plus_minus(np.mean(pulls), len(pulls) ** -0.5)},

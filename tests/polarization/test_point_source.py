@@ -194,7 +194,8 @@ def test_a_polarized_background_is_fitted_too(field, rng):
     assert any("round the source is polarized" in note for note in result.notes)
 
 
-def test_a_pulsar_is_told_from_its_nebula(field, rng):
+@pytest.mark.parametrize("off_pulse", [None, (0.7, 1.1)])
+def test_a_pulsar_is_told_from_its_nebula(field, rng, off_pulse):
     phase = rng.normal(0.4, 0.07, 20_000)
     # The nebula is brightest beside the pulsar, and its polarization turns across it.
     place = 18 + [1, 1j] @ rng.normal(0, 20, (2, 200_000))
@@ -202,13 +203,14 @@ def test_a_pulsar_is_told_from_its_nebula(field, rng):
     path = field.write(
         source(rng, len(phase), np.where(phase < 0.4, 0.5, -0.5), phase=phase), nebula, phases=True
     )
-    result = field.measure(path, nebula=True, phase_bins=(0.2, 0.4, 0.6))
+    result = field.measure(path, nebula=True, off_pulse=off_pulse, phase_bins=(0.2, 0.4, 0.6))
     assert result.point_source.pixels[path] == pytest.approx(CENTRE, abs=0.8)
     assert field.closure(result) == pytest.approx(1, abs=0.035)
     for part, angle in zip(result.as_dict()["bins"], (0, 90), strict=True):
         assert distance(part, 0.5, angle) < 3.5
         assert part["q_error"] < 0.035
     start, stop = result.point_source.off_pulse
+    assert off_pulse in (None, (start, stop))
     assert 0.55 < start < stop < 1.25
 
 
@@ -225,9 +227,14 @@ def test_dead_time_in_the_pulse_is_not_taken_from_the_pulsar(field, rng):
     assert field.closure(result) == pytest.approx(1, abs=0.03)
 
 
-def test_an_extended_source_gets_a_warning(field, rng):
-    path = field.write(source(rng, 20_000, core=30), light(rng, even(rng, 20_000)))
-    assert any("as wide as a point source's" in note for note in field.measure(path).notes)
+def test_extended_light_and_a_bright_neighbours_glare_are_refused(field, rng, refused):
+    point, sky = source(rng, 3000), light(rng, even(rng, 20_000))
+    halo = field.write(point, sky, light(rng, [1, 1j] @ rng.normal(0, 30, (2, 6000))))
+    assert "times as wide as a point source's" in refused(halo, *field.options())
+    glare = field.write(point, sky, light(rng, 35 + image(rng, 50_000)))
+    assert "another source, 3" in refused(glare, *field.options(), "--position", 83.633, 22.0145)
+    blurred = field.measure(field.write(source(rng, 5000, core=14), sky))
+    assert any("counts as the source" in note for note in blurred.notes)
 
 
 def test_the_psf_is_the_users_if_it_is_one(field, rng, measured, refused):

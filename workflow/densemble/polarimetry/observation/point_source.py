@@ -13,16 +13,15 @@ from densemble.polarimetry.observation.exposure import Exposure, by_file, within
 from densemble.polarimetry.observation.psf import Psf
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.polarimetry.observation.weighting.mixture import Band, Piece, in_background, in_nebula
+from densemble.polarimetry.observation.weighting.patches import background_is_polarized, nebula_patches
 from densemble.polarimetry.observation.weighting.position import locate
 from densemble.polarimetry.observation.weighting.rings import Neighbours, Rings
 
 # A source that is fainter than this allows is lost among the peaks of the noise.
 _MOST_SCALE_ERROR = 0.2
-_WIDEST_POINT = 1.4
-# χ² for two degrees of freedom, which one unpolarized background in a thousand exceeds.
-_POLARIZED_BACKGROUND = 13.8
-# The nebula's polarization is fitted in these ranges of keV, in groups of rings with at least so many events.
-_PATCH_ENERGIES, _FEWEST_IN_RINGS = (3.0, 4.5), 1000
+# An image this many times as wide as the PSF gets a warning, and is refused.
+_WIDE, _TOO_WIDE = 1.25, 1.5
+_MOST_FROM_NEIGHBOURS = 0.1
 
 
 class Profile(NamedTuple):
@@ -105,25 +104,31 @@ def weigh(
     pieces = [Piece(exposure, paths.index(exposure.path)) for exposure in exposures]
     if empty := set(paths) - {exposure.path for exposure in exposures if len(exposure)}:
         raise InputError(f"{min(empty)}: has no events near the source; leave it out, or check --position")
-    mixture = in_nebula(pieces, rings, band, None) if analysis.nebula else in_background(pieces, rings, band)
+    if analysis.nebula:
+        mixture = in_nebula(pieces, rings, band, analysis.off_pulse)
+    else:
+        mixture = in_background(pieces, rings, band)
+    names = ", ".join(map(str, paths))
     if not mixture.scale_error < _MOST_SCALE_ERROR:
-        raise InputError(_not_found(paths, analysis))
+        raise InputError(f"{names}: {_not_found(analysis)}")
     pieces = [replace(p, exposure=p.exposure.with_columns(chance=mixture.chance(p))) for p in pieces]
-
     counts, source, squares = _by_ring(pieces, rings, band)
-    patches = _patches(counts.sum(axis=0)) if analysis.nebula else None
-    polarized = not analysis.nebula and _background_is_polarized(pieces, band)
+    width = _width(source, rings)
+    notes += _check_neighbours(rings, source, squares, names)
+    notes += [] if analysis.nebula else _check_width(width, names)
+
+    polarized = not analysis.nebula and background_is_polarized(pieces, band)
+    if polarized:
+        notes.append(
+            "The light round the source is polarized, as in a solar flare. Its q and u are fitted too."
+        )
     for place, piece in enumerate(pieces):
-        events = dict(piece.exposure.events)
-        ring = events.pop("ring")
-        if patches is not None:
-            events["patch"] = patches[ring] + np.searchsorted(_PATCH_ENERGIES, events["energy"]).astype(
-                np.int8
-            )
+        events = {name: values for name, values in piece.exposure.events.items() if name != "ring"}
+        if analysis.nebula:
+            events |= {"steady": 1 - events["chance"], "patch": nebula_patches(piece, counts.sum(axis=0))}
         elif polarized:
-            events["patch"] = np.zeros(len(ring), np.int8)
-        steady = {"steady": 1 - events["chance"]} if "patch" in events else {}
-        exposures[place] = replace(piece.exposure, events=events | steady)
+            events |= {"steady": 1 - events["chance"], "patch": np.zeros(len(piece.exposure), np.int8)}
+        exposures[place] = replace(piece.exposure, events=events)
 
     found = PointSource(
         position=position,
@@ -131,13 +136,12 @@ def weigh(
         source_events=float(source.sum()),
         background_events=float(counts.sum() - source.sum()),
         psf=list(dict.fromkeys(own.psf.path for own in rings if own.psf.path)),
-        width=_width(source, rings),
+        width=width,
         weights=mixture.follows,
         scale_error=mixture.scale_error,
         off_pulse=mixture.off_pulse,
         profile=_profile(counts, source, rings),
     )
-    notes += _warnings(found, rings, source, squares, polarized)
     return exposures, found
 
 
@@ -177,16 +181,11 @@ def _in_rings(exposure: Exposure, rings: Rings) -> Exposure:
     )
 
 
-def _not_found(paths: Sequence[Path], analysis: Analysis) -> str:
+def _not_found(analysis: Analysis) -> str:
     where = "at --position" if analysis.position else "at the image's peak"
     if analysis.nebula:
-        cause, mend = "no pulse stands out", "check the phases and --position"
-    else:
-        cause, mend = (
-            "no point source stands out",
-            "check --position, and that any region is wide enough to hold background",
-        )
-    return f"{', '.join(map(str, paths))}: {cause} {where}; {mend}"
+        return f"no pulse stands out {where}; check the phases, --off-pulse and --position"
+    return f"no point source stands out {where}; check --position, and that any region holds some background"
 
 
 def _by_ring(pieces: Sequence[Piece], rings: Sequence[Rings], band: Band) -> np.ndarray:
@@ -200,32 +199,6 @@ def _by_ring(pieces: Sequence[Piece], rings: Sequence[Rings], band: Band) -> np.
             np.bincount(ring, terms, sums.shape[2]) for terms in (None, chance, chance**2)
         ]
     return sums
-
-
-def _patches(counts: np.ndarray) -> np.ndarray:
-    """The first patch of each ring.
-
-    A patch goes all round the pulsar, and so do the weights. The nebula's mean polarization in it is then the
-    same at every phase, however it varies from side to side.
-    """
-    groups = np.minimum(
-        (np.cumsum(counts) - counts / 2) // _FEWEST_IN_RINGS, counts.sum() // _FEWEST_IN_RINGS - 1
-    )
-    return ((len(_PATCH_ENERGIES) + 1) * np.unique(groups, return_inverse=True)[1]).astype(np.int8)
-
-
-def _background_is_polarized(pieces: Sequence[Piece], band: Band) -> bool:
-    """By a linear fit of the source's and the background's Q and U together."""
-    sums, slopes, variance = np.zeros(2, complex), np.zeros((2, 2)), np.zeros((2, 2))
-    for piece in pieces:
-        (weight, modulation), events = piece.modulation(band), piece.exposure.events
-        shares = np.stack([events["chance"], 1 - events["chance"]])
-        weighted = shares * weight.astype(float)
-        sums += weighted @ events["stokes"].real + 1j * (weighted @ events["stokes"].imag)
-        slopes += weighted * modulation @ shares.T
-        variance += 2 * weighted @ weighted.T
-    row = np.linalg.pinv(slopes)[1]
-    return bool(abs(row @ sums) ** 2 > _POLARIZED_BACKGROUND * (row @ variance @ row))
 
 
 def _width(source: np.ndarray, rings: Sequence[Rings]) -> float:
@@ -246,23 +219,34 @@ def _profile(counts: np.ndarray, source: np.ndarray, rings: Sequence[Rings]) -> 
     return Profile(rings[0].middles[seen], observed, own, observed - own)
 
 
-def _warnings(
-    found: PointSource, rings: Sequence[Rings], source: np.ndarray, squares: np.ndarray, polarized: bool
-) -> Iterator[str]:
-    if found.width > _WIDEST_POINT:
-        yield (
-            f"The image is {found.width:.1f} times as wide as a point source's, and all of it counts as the "
-            "source. Check the position; for a pulsar in a nebula, give --nebula."
+def _check_width(width: float, names: str) -> Iterator[str]:
+    """Light that falls off round the source cannot be told from the source's own wings."""
+    if width > _TOO_WIDE:
+        raise InputError(
+            f"{names}: the image is {width:.1f} times as wide as a point source's, so extended light would "
+            "count as the source. For a pulsar give --nebula; otherwise give a --source-region over which "
+            "the other light is even, or regions without --point-source"
         )
-    if polarized:
-        yield "The light round the source is polarized, as in a solar flare. Its q and u are fitted too."
-    neighbours = rings[0].neighbours
-    if (
-        neighbours
-        and (masked := np.abs(neighbours.offsets)[np.abs(neighbours.offsets) < rings[0].edges[-1]]).size
-    ):
-        shift = np.sum(source * [own.from_neighbours for own in rings]) / squares.sum()
+    if width > _WIDE:
         yield (
-            f"The sky round {len(masked)} other source{'s' * (len(masked) > 1)}, from {masked.min():.0f}″ "
-            f"away, is left out. What is left of that light can move q and u by {shift:.1%} of its own."
+            f"The image is {width:.2f} times as wide as a point source's. Any nebula, halo or second source "
+            "in it counts as the source."
+        )
+
+
+def _check_neighbours(
+    rings: Sequence[Rings], source: np.ndarray, squares: np.ndarray, names: str
+) -> Iterator[str]:
+    distances = np.abs(rings[0].neighbours.offsets) if rings[0].neighbours else np.zeros(0)
+    near = distances[distances < rings[0].edges[-1]]
+    shift = np.sum(source * [own.from_neighbours for own in rings]) / squares.sum()
+    if shift > _MOST_FROM_NEIGHBOURS:
+        raise InputError(
+            f"{names}: another source, {distances.min():.0f}″ away, gives over {_MOST_FROM_NEIGHBOURS:.0%} "
+            "of the light that would be measured; check --position, or choose regions without --point-source"
+        )
+    if len(near):
+        yield (
+            f"The sky round {len(near)} other source{'s' * (len(near) > 1)}, from {near.min():.0f}″ away, is "
+            f"left out. What remains of that light can move q and u by {shift:.1%} of its own."
         )

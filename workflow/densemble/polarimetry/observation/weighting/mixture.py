@@ -102,7 +102,7 @@ def in_background(pieces: Sequence[Piece], rings: Sequence[Rings], band: Band) -
     if _varies(features["time"]):
         fine, coarse = (np.unique(np.nanquantile(features["time"], np.linspace(0, 1, n))) for n in (64, 12))
         splines += [Spline("time", fine, 1, (0.003, 2)), Spline("time", coarse, 1, (0.01, 1), "energy")]
-    shapes = [Spline("ring", _IMAGE_KNOTS, 1, (0.03, 0.4))] + [
+    shapes = [Spline("ring", _IMAGE_KNOTS, 1, (0.15, 0.4))] + [
         Spline("ring", _IMAGE_KNOTS, 1, (0.01, 0.3), name)
         for name in ("energy", "weight", *_UNITS)
         if _varies(features[name])

@@ -19,7 +19,8 @@ CORE, AROUND = 8.0, 25.0
 # How far a unit's astrometry may be off, how far a pulsar may be from its nebula's peak, and the whole field.
 _ASTROMETRY, _NEBULA, _FIELD = 15.0, 40.0, 900.0
 _CLEAR_PEAK = 6.0
-_MOST_EVENTS = 1_000_000
+# Of each file. They fix its peak to well under a second of arc.
+_MOST_EVENTS = 400_000
 _PHASE_BINS = 20
 
 
