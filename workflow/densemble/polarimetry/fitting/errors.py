@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from densemble.polarimetry.fitting.problem import Problem
+from densemble.polarimetry.fitting.problem import Fitted, Problem
 from densemble.polarimetry.observation.exposure import within
 from densemble.polarimetry.observation.sample import Sample
 from densemble.statistics.sandwich import sandwich
@@ -22,15 +22,14 @@ class Errors:
     floor: np.ndarray
 
 
-def errors_of(problem: Problem, values: np.ndarray, sample: Sample) -> Errors:
-    model, grid, matrix = problem.model, problem.grid, problem.grid.terms[1]
-    stokes, slopes = model.stokes(problem.nodes, values), model.slopes(problem.nodes, values)
+def errors_of(problem: Problem, fitted: Fitted, sample: Sample) -> Errors:
+    grid, matrix, stokes, slopes = problem.grid, problem.matrix, fitted.stokes, fitted.slopes
     curvature = problem.curvature(slopes)
     if grid.cells.has_nebula:
         scores = (slopes.conj().T @ grid.noise(stokes) @ slopes).real
     else:
-        pairs = np.stack([slopes.real, slopes.imag], axis=1)
-        scores = np.tensordot(pairs, grid.cells.noise(stokes) @ pairs, ([0, 1], [0, 1]))
+        pairs, noise = (slopes.real, slopes.imag), grid.cells.noise(stokes)
+        scores = sum((pairs[i].T * noise[:, i, j]) @ pairs[j] for i in (0, 1) for j in (0, 1))
     covariance = sandwich(curvature, scores / problem.noise_ratio**2 + problem.prior)
     # The parameters move by the real part of this matrix times an offset of each cell's q + iu.
     influence = np.linalg.solve(curvature, (matrix @ slopes).conj().T) / problem.noise_ratio

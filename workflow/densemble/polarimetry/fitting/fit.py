@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from densemble.errors import InputError
 from densemble.likelihood.solver import ConvergenceError
 from densemble.polarimetry.fitting import residuals
 from densemble.polarimetry.fitting.errors import errors_of
-from densemble.polarimetry.fitting.grid import FittedEvents
+from densemble.polarimetry.fitting.grid import FittedEvents, Grid
 from densemble.polarimetry.fitting.models import RATE, SourceModel, source_model
-from densemble.polarimetry.fitting.problem import Optimum, Problem
+from densemble.polarimetry.fitting.problem import Fitted, Optimum, Problem
 from densemble.polarimetry.fitting.result import ModelFit, Scan
 from densemble.polarimetry.fitting.search import Search, search, spread_points
 from densemble.polarimetry.observation.exposure import Exposure
@@ -41,17 +40,22 @@ def fit_model(
             )
         model = source_model(analysis.fit, analysis.parameters, days)
     widths = events.widths(model, spread_points(model, 6), _SEARCH_BLUR)
-    found = _search(model, events, widths, complex(constant.q, constant.u))
+    coarse = events.grid(widths, _SEARCH_NODES)
+    found = _search(model, coarse, complex(constant.q, constant.u), seed=len(events.columns["energy"]))
     starts = found.starts if model.scaled else np.vstack([found.starts, model.each("start")])
+    if len(starts) > 1:  # rivals are sorted out on the coarser cells
+        starts = np.array(
+            [each.values for each in _rivals(Problem(model, coarse, starts[0]), starts, _SEARCH_BLUR)]
+        )
     # The optimum may change faster than its start did, and then needs finer cells.
     widths, coarser = events.widths(model, starts[:1], _FIT_BLUR, widths), None
     while widths != coarser:
         problem = Problem(model, events.grid(widths, _FIT_NODES), starts[0])
-        optima = _optima(problem, starts)
+        optima = _rivals(problem, starts)
         starts = np.array([optimum.values for optimum in optima])
         coarser, widths = widths, events.widths(model, starts[:1], 4 * _FIT_BLUR, widths)
     best = optima[0]
-    errors = errors_of(problem, best.values, sample)
+    errors = errors_of(problem, best, sample)
     polarized, changing = _significances(problem, best, found, errors.floor)
     return ModelFit(
         model=model,
@@ -62,20 +66,18 @@ def fit_model(
         if model.name == "constant" and not analysis.parameters
         else polarized,
         significance_over_constant=changing if model.variables else None,
-        goodness=residuals.goodness(problem, best.values),
-        other_optima=[
-            Optimum(o.values, o.gain - best.gain) for o in optima[1:] if o.gain > best.gain - _RIVAL
-        ],
+        goodness=residuals.goodness(problem, best),
+        other_optima=[Optimum(o.values, o.gain - best.gain) for o in optima[1:]],
         reference_time=events.reference_time if "days" in model.variables else None,
         in_true_energy=all(events.origins),
-        curve=residuals.curve(problem, best.values, best.gain),
+        curve=residuals.curve(problem, best),
         scan=_scan(model, found),
-        profile=partial(problem.profile, best, errors.covariance),
+        profiles=problem.profiles(best, errors.covariance),
     )
 
 
-def _search(model: SourceModel, events: FittedEvents, widths: dict[str, float], constant: complex) -> Search:
-    grid, flattest = events.grid(widths, _SEARCH_NODES), model.each("start")
+def _search(model: SourceModel, grid: Grid, constant: complex, seed: int) -> Search:
+    flattest = model.each("start")
     if not np.isfinite(model.stokes(grid.nodes_of(model), flattest)).all():
         raise InputError(
             f"{model.name}: has no value for some events at its starting parameters; give other starts"
@@ -84,11 +86,11 @@ def _search(model: SourceModel, events: FittedEvents, widths: dict[str, float], 
         flat = grid.terms[1] @ np.full(len(grid.measured_energy), constant)
         with suppress(ConvergenceError):
             flattest = Problem(model, grid, flattest, flat).solve(flattest).values
-    return search(model, grid, flattest, seed=len(events.columns["energy"]))
+    return search(model, grid, flattest, seed)
 
 
-def _optima(problem: Problem, starts: np.ndarray) -> list[Optimum]:
-    """The best first. Two are the same if their curves differ by less than 1 in χ²."""
+def _rivals(problem: Problem, starts: np.ndarray, blur: float = 0) -> list[Fitted]:
+    """The best optimum, and then any that are nearly as good. Two whose curves are within 1σ are one."""
     found = []
     for start in starts:
         try:
@@ -97,19 +99,22 @@ def _optima(problem: Problem, starts: np.ndarray) -> list[Optimum]:
             failure = error
     if not found:
         raise ConvergenceError(f"{problem.model.name}: {failure}; bound or fix some of its parameters")
-    distinct: list[tuple[Optimum, np.ndarray]] = []
+    distinct: list[Fitted] = []
     for optimum in sorted(found, key=lambda optimum: -optimum.gain):
-        stokes = problem.model.stokes(problem.nodes, optimum.values)
-        if all(_size(problem, stokes - other) > 1 for _, other in distinct):
-            distinct.append((Optimum(_usual_form(problem, optimum.values), optimum.gain), stokes))
-    return [optimum for optimum, _ in distinct]
+        if distinct and optimum.gain < distinct[0].gain * (1 - blur) - _RIVAL:
+            break
+        if all(_size(problem, optimum.stokes - other.stokes) > 1 for other in distinct):
+            distinct.append(
+                problem.at(_usual_form(problem, optimum.values)) if problem.model.scaled else optimum
+            )
+    return distinct
 
 
 def _usual_form(problem: Problem, values: np.ndarray) -> np.ndarray:
     """The same curve with a positive degree, and with angles and phases in their usual ranges."""
     model, names = problem.model, np.array(list(problem.model.unknowns))
     degrees = model.degree_and_angle(problem.nodes, values)[0].mean(axis=1)
-    if model.scaled and degrees @ problem.grid.cells.response < 0:
+    if degrees @ problem.grid.cells.response < 0:
         values = np.where(np.isin(names, model.scaled), -values, values) + 90 * (names == "angle_deg")
     first, period = model.each("first"), model.each("period")
     return np.where(np.isnan(period), values, (values - first) % period + first)
@@ -120,10 +125,10 @@ def _size(problem: Problem, stokes: np.ndarray) -> float:
     return float(np.sqrt(abs(np.vdot(stokes, problem.grid.terms[1] @ stokes)) / problem.noise_ratio))
 
 
-def _significances(problem: Problem, best: Optimum, found: Search, floor: np.ndarray) -> tuple[float, float]:
+def _significances(problem: Problem, best: Fitted, found: Search, floor: np.ndarray) -> tuple[float, float]:
     """Over no polarization and over a constant, after trials, and less what the floor could fake of each."""
     signal, matrix = problem.grid.terms
-    stokes, total = problem.model.stokes(problem.nodes, best.values), matrix.sum()
+    stokes, total = best.stokes, matrix.sum()
 
     def faked(curve: np.ndarray) -> float:
         size = _size(problem, curve)

@@ -141,8 +141,8 @@ class FittedEvents:
         places += [columns["calibrator"], columns["energy"] / _ENERGY_STEP] * by_energy
         cell, count = np.zeros(len(columns["energy"]), np.intp), 1
         for place in places:
-            index, size = _renumbered(place.astype(np.int64))
-            cell, count = _renumbered(cell * size + index)
+            along, size = _renumbered(place.astype(np.int64))
+            cell, count = _renumbered(cell * size + along)
         if count > (limit := _MOST_WITH_NEBULA if self.patches else _MOST_CELLS):
             raise InputError(
                 f"the model changes so fast that it needs {count:,} cells of {', '.join(self.variables)}, "

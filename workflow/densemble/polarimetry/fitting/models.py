@@ -136,12 +136,11 @@ class SourceModel:
     def degree_and_angle(self, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
         return _at_nodes(self._functions[0], nodes, values)
 
-    def slopes(self, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Of `stokes`, with a column for each unknown."""
-        degree, angle_deg = self.degree_and_angle(nodes, values)
-        of_degree, of_angle = np.split(_at_nodes(self._functions[1], nodes, values), 2)
-        slopes = (of_degree + 2j * degree * np.radians(of_angle)) * np.exp(2j * np.radians(angle_deg))
-        return np.nan_to_num(slopes).mean(axis=2).T
+    def linearised(self, nodes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`stokes`, and its derivatives with a column for each unknown."""
+        terms = _at_nodes(self._functions[1], nodes, values) @ np.full(nodes.shape[1], 1 / nodes.shape[1])
+        both = np.ascontiguousarray(terms.T).view(complex)
+        return both[:, 0], np.where(np.isfinite(both[:, 1:]), both[:, 1:], 0)
 
     @cached_property
     def _functions(self) -> tuple[Vectorised, Vectorised]:
@@ -166,7 +165,10 @@ class SourceModel:
                 raise InputError(
                     f"{self.name}: the polarization does not change smoothly with {name!r}; fix it"
                 )
-        return Vectorised(row, z, both), Vectorised(row, z, casadi.vec(slopes.T))
+        twice = both[1] * (np.pi / 90)
+        stokes = both[0] * casadi.vertcat(casadi.cos(twice), casadi.sin(twice))
+        linear = casadi.densify(casadi.horzcat(stokes, casadi.jacobian(stokes, z)))
+        return Vectorised(row, z, both), Vectorised(row, z, casadi.vec(linear))
 
 
 def _at_nodes(function: Vectorised, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import sparse
 from densemble.likelihood.goodness import Goodness, chi_squared_test
 from densemble.polarimetry.fitting.grid import Grid
 from densemble.polarimetry.fitting.models import VARIABLES
-from densemble.polarimetry.fitting.problem import Problem
+from densemble.polarimetry.fitting.problem import Fitted, Problem
 
 _MOST_GROUPS, _EVENTS_PER_GROUP = 25, 50
 _POINTS, _GAIN_PER_POINT = (4, 20), 9
@@ -30,13 +30,13 @@ class Curve:
     model: np.ndarray
 
 
-def goodness(problem: Problem, values: np.ndarray) -> Goodness | None:
+def goodness(problem: Problem, fitted: Fitted) -> Goodness | None:
     """Residuals are taken along and across the model's angle, so that a fast rotation does not hide them."""
     grid, (signal, matrix) = problem.grid, problem.grid.terms
     events = grid.cells.weight.sum() ** 2 / grid.cells.weight_squared.sum()
     parts = max(int(min(_MOST_GROUPS, events / _EVENTS_PER_GROUP) ** (1 / len(grid.nodes)) + 1e-9), 1)
     group = sum(_equal_parts(grid, name, parts) * parts**axis for axis, name in enumerate(grid.nodes))
-    stokes, slopes = problem.model.stokes(problem.nodes, values), problem.model.slopes(problem.nodes, values)
+    stokes, slopes = fitted.stokes, fitted.slopes
     summing = _summing(np.asarray(group), np.exp(-1j * np.angle(stokes)))
     variances, axes = np.linalg.eigh(_dense(summing @ grid.noise(stokes) @ summing.conj().T))
     known = variances > 1e-9 * variances.max()
@@ -49,15 +49,15 @@ def goodness(problem: Problem, values: np.ndarray) -> Goodness | None:
     )
 
 
-def curve(problem: Problem, values: np.ndarray, gain: float) -> Curve:
+def curve(problem: Problem, fitted: Fitted) -> Curve:
     """Along the model's first variable, with any others at their means."""
     model, grid, (signal, matrix) = problem.model, problem.grid, problem.grid.terms
     name, weights = next(iter(grid.nodes)), np.abs(grid.cells.response)
     place = grid.nodes[name].mean(axis=1)
     group = np.unique(
-        _equal_parts(grid, name, int(np.clip(gain / _GAIN_PER_POINT, *_POINTS))), return_inverse=True
+        _equal_parts(grid, name, int(np.clip(fitted.gain / _GAIN_PER_POINT, *_POINTS))), return_inverse=True
     )[1]
-    summing, stokes = _summing(group, np.ones(len(group))), model.stokes(problem.nodes, values)
+    summing, stokes = _summing(group, np.ones(len(group))), fitted.stokes
     inverse = np.linalg.pinv(_dense(summing @ matrix @ summing.T))
     noise = inverse @ _dense(summing @ grid.noise(stokes) @ summing.T) @ inverse
     at = np.linspace(place.min(), place.max(), 500)
@@ -70,13 +70,14 @@ def curve(problem: Problem, values: np.ndarray, gain: float) -> Curve:
     members = [place[group == index] for index in range(len(inverse))]
     return Curve(
         VARIABLES[name],
-        *(np.array([end(each) for each in members]) for end in (np.min, np.max)),
+        low=np.array([each.min() for each in members]),
+        high=np.array([each.max() for each in members]),
         centre=summing @ (weights * place) / np.maximum(summing @ weights, 1e-300),
         stokes=inverse @ (summing @ signal),
         error=np.sqrt(np.abs(np.diag(noise))),
         expected=inverse @ (summing @ (matrix @ stokes)),
         at=at,
-        model=model.stokes(line, values),
+        model=model.stokes(line, fitted.values),
     )
 
 

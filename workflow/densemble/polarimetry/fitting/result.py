@@ -1,7 +1,7 @@
 """What a fit of a model returns, as values and in words."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,7 @@ class ModelFit(Tabular):
     in_true_energy: bool
     curve: Curve
     scan: Scan | None
-    profile: Callable[[int], Profile] = field(repr=False, compare=False)
+    profiles: Sequence[Profile]
 
     def __getitem__(self, name: str) -> tuple[float, float]:
         if name in self.model.fixed:
@@ -82,7 +82,7 @@ class ModelFit(Tabular):
 
     def _interval(self, place: int) -> list[float | None]:
         try:
-            return [float(end) if np.isfinite(end) else None for end in self.profile(place).interval()]
+            return [float(end) if np.isfinite(end) else None for end in self.profiles[place].interval()]
         except ConvergenceError:
             return [None, None]
 

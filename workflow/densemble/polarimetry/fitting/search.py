@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse, special
 
 from densemble.polarimetry.fitting.grid import Grid
-from densemble.polarimetry.fitting.models import SourceModel
+from densemble.polarimetry.fitting.models import RATE, SourceModel
 
 _CURVES_PER_TRIAL = 4
 _MOST_STARTS = 4
 # Bounds on the work: values of the model, and products of a curve's cell with a replicate's.
-_MOST_VALUES, _MOST_PRODUCTS, _VALUES_AT_ONCE = 1e8, 3e9, 500_000
+_MOST_VALUES, _MOST_PRODUCTS, _VALUES_AT_ONCE = 1.5e7, 3e9, 500_000
 _REPLICATES = (400, 2000)
 _MOST_NOISE_CELLS = 8192
 _IN_TAIL = 20
@@ -149,7 +149,9 @@ def search(model: SourceModel, grid: Grid, flattest: np.ndarray, seed: int) -> S
 
 def _points(model: SourceModel, flattest: np.ndarray, nodes: int) -> np.ndarray:
     """A strong source shows slight changes, so some points crowd to the constant, and to a user's start."""
-    count = int(np.clip(_MOST_VALUES / nodes / 1.5, 16, _CURVES_PER_TRIAL * model.trials))
+    count = _CURVES_PER_TRIAL * model.trials
+    if RATE not in model.unknowns or model.name != "rotating":  # whose every rate must be tried
+        count = int(np.clip(_MOST_VALUES / nodes / 3, 4, count))
     centres = [flattest] if model.scaled else [flattest, model.each("start")]
     near = spread_points(model, min(count, 128))
     nearness = 10 ** (-4 * (np.arange(len(near))[:, None] * np.e % 1))

@@ -128,10 +128,9 @@ class Cells:
 
     def noise(self, stokes: np.ndarray) -> np.ndarray:
         """For each cell, the covariance of the real and imaginary parts of signal − response × `stokes`."""
-        slopes = np.zeros((len(stokes), 2, 3))
-        slopes[:, 0, 0] = slopes[:, 1, 1] = 1
-        slopes[:, 0, 2], slopes[:, 1, 2] = -stokes.real, -stokes.imag
-        return slopes @ self.scatter @ slopes.transpose(0, 2, 1)
+        parts, scatter = np.stack([stokes.real, stokes.imag], axis=1), self.scatter
+        cross = parts[:, :, None] * (scatter[:, None, 2, :2] - parts[:, None] * scatter[:, 2:, 2:] / 2)
+        return scatter[:, :2, :2] - cross - cross.transpose(0, 2, 1)
 
     def constants(self) -> Constants:
         """The likelihood's optimum where each cell has a polarization of its own."""
