@@ -92,9 +92,7 @@ def _factors(density: Any) -> tuple[Any, Any]:
 
 
 def _traced(function: Callable[..., Any], y: Any, keywords: dict[str, Any], name: str) -> Any:
-    advice = (
-        "write it with np.exp, casadi.erf, casadi.if_else and the like, not math, scipy, np.where or `if`"
-    )
+    advice = "write it with np.exp, casadi.erf, casadi.if_else and the like, not with math, scipy or `if`"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
