@@ -98,14 +98,14 @@ def compared(lists, caldb, folder):
     yield f"Three units: mean and width of {len(pulls)} pulls", f"{pulls.mean():.2f}, {pulls.std():.2f}"
 
 
-def false_alarms(folder, repeats=1000):
+def false_alarms(folder):
     rng, factor = np.random.default_rng(0), _skies.write_factor(folder / "factor.fits")
     cases = {
-        "15″ pixels": (10_000, 15, {}),
-        "60″ pixels, less background": (10_000, 60, _skies.write_regions(folder)),
+        "15″ pixels": (2000, 15, {}),
+        "60″ pixels, less background": (500, 60, _skies.write_regions(folder)),
     }
-    for name, (count, pixel, regions) in cases.items():
-        sky = _skies.write_sky(folder / f"{pixel}.fits", rng, count, count)
+    for name, (repeats, pixel, regions) in cases.items():
+        sky = _skies.write_sky(folder / f"{pixel}.fits", rng, 10_000, 10_000)
         measured = measure_polarization(
             sky, Analysis(modulation=(factor,), maps=True, map_pixel=pixel, **regions)
         )

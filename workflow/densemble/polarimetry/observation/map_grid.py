@@ -1,7 +1,9 @@
 """One grid of pixels on the sky for all units and pointings, with north up and east to the left."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from astropy.wcs import WCS
@@ -12,6 +14,7 @@ from densemble.polarimetry.observation.sky import IMAGE_CELL, IMAGE_SIDE
 from densemble.polarimetry.observation.sky_regions import projection
 
 _MOST_PIXELS_A_SIDE = 600
+_LATTICE_POINTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,15 @@ class Grid:
     def wcs(self) -> WCS:
         return self.plane.wcs(self.pixel_arcsec, self.first)
 
+    @cached_property
+    def lattice(self) -> list[np.ndarray]:
+        """The RA and Dec of points that fill each pixel evenly, one pixel after another."""
+        side = math.ceil(math.sqrt(_LATTICE_POINTS / self.size))
+        row, column, up, across = np.indices((*self.shape, side, side)).reshape(4, -1)
+        return list(
+            self.wcs.wcs_pix2world(column + (across + 0.5) / side - 0.5, row + (up + 0.5) / side - 0.5, 0)
+        )
+
     def pixels(self, places: np.ndarray) -> np.ndarray:
         """Each place's index in the flattened image, or −1."""
         own = np.round(places / self.pixel_arcsec) - self.first
@@ -93,27 +105,15 @@ class Grid:
 
 
 def background_shares(exposures: Sequence[Exposure], grid: Grid) -> np.ndarray:
-    """Each pixel's share of the background in the source's region, by exposed area; 0 for one more cell."""
-    shares, total = np.zeros(grid.size + 1), 0.0
-    known: dict[str, tuple[np.ndarray, ...]] = {}
+    """Each pixel's share of the background in the source's region, by its exposed area inside that region."""
+    shares, total = np.zeros(grid.size), 0.0
     for exposure in exposures:
         factor, view = exposure.events["factor"], exposure.sky
-        if not (expected := -factor[factor < 0].sum(dtype=float)):
-            continue
-        assert view and view.source and view.field
-        if (pointing := str(exposure.sky_axes)) not in known:
-            x, y, _ = view.source.points()
-            known[pointing] = x, y, grid.pixels(grid.plane.places(exposure, x, y)) + 1
-        x, y, pixels = known[pointing]
-        # Exposure changes slowly, so it is taken once for each of Level 2's own pixels.
-        (near_x, near_y), nearest = _coarse(x, y)
-        areas = np.bincount(pixels, view.field.exposure(near_x, near_y)[nearest], grid.size + 2)
-        shares, total = shares + expected * areas[1:] / areas.sum(), total + expected
+        if expected := -factor[factor < 0].sum(dtype=float):
+            assert view and view.source and view.field
+            x, y = _projection(exposure).wcs_world2pix(*grid.lattice, 1)
+            areas = (
+                (view.source.contains(x, y) * view.field.exposure(x, y)).reshape(grid.size, -1).sum(axis=1)
+            )
+            shares, total = shares + expected * areas / (areas.sum() or 1), total + expected
     return shares / (total or 1)
-
-
-def _coarse(x: np.ndarray, y: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
-    """A lattice of whole X and Y over these points, and the nearest to each."""
-    columns, rows = (np.arange(np.round(v.min()), np.round(v.max()) + 1) for v in (x, y))
-    nearest = (np.round(y) - rows[0]) * len(columns) + np.round(x) - columns[0]
-    return (np.tile(columns, len(rows)), np.repeat(rows, len(columns))), nearest.astype(np.intp)

@@ -122,7 +122,7 @@ def polarization_map(measurement: "Measurement") -> PolarizationMap:
     """
     exposures, whole = measurement.exposures, measurement.estimate
     grid, pixels = _pixels(measurement)
-    sample, shares = _by_pixel(measurement, pixels), background_shares(exposures, grid)
+    sample, shares = _by_pixel(measurement, pixels), np.append(background_shares(exposures, grid), 0)
     cells = sample.cells(lambda events: events["pixel"], grid.size + 1)
     net = cells.less(cells[grid.size], shares)
     stokes, covariance, null_error = net.constants()
