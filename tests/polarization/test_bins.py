@@ -5,9 +5,13 @@ import pytest
 from astropy.io import fits
 from matplotlib.figure import Figure
 
+from benchmarks._skies import with_fresh_angles
 from densemble.plots.bins import plot_bin_contours, plot_bins, plot_stokes_plane
+from densemble.plots.page import write_figures
+from densemble.polarimetry.observation.binning import bin_sample
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.settings import Analysis
+from tests.polarization.test_point_source import Field, light, source
 from tests.polarization.toy import START, distance, draw_angles, write_level2, write_modulation
 
 COUNT, SECONDS = 60_000, 1000
@@ -114,3 +118,23 @@ def test_the_page_of_two_axes_with_empty_bins(turning, factor, measured, tmp_pat
     text = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "too little signal" in text and "Along phase, at each energy" in text
     assert all(words in text for words in ("Count rate, degree and angle", "path of q and u", "in each bin"))
+
+
+def test_bins_that_share_a_nebula_are_correlated(rng, tmp_path):
+    field, phase = Field(tmp_path), rng.normal(0.4, 0.15, 5000) % 1
+    nebula = light(rng, [1, 1j] @ rng.normal(0, 15, (2, 25_000)))
+    path = field.write(source(rng, len(phase), phase=phase), nebula, phases=True)
+    result = field.measure(path, nebula=True, phase_bins=(0.2, 0.3, 0.4, 0.5, 0.6))
+    repeats = [
+        bin_sample(with_fresh_angles(result.sample, rng), result.analysis, result.band, result.exposures)
+        for _ in range(80)
+    ]
+    values = np.array([[getattr(b.estimate, name) for b in one.bins] for one in repeats for name in "qu"])
+    assert np.var(values.sum(axis=1)) == pytest.approx(repeats[0].covariance.sum(), rel=0.35)
+    errors = [part.estimate.q_error for part in repeats[0].bins]
+    assert np.diag(repeats[0].covariance) ** 0.5 == pytest.approx(errors, rel=0.02)
+    assert (repeats[0].covariance > 0).all()
+    assert np.mean([one.constancy["all"].chi2 for one in repeats]) == pytest.approx(6, abs=1.2)
+    assert {"radial-profile", "sky", "phase"} < {
+        file.stem for file in write_figures(result, tmp_path, ".svg")
+    }

@@ -1,6 +1,7 @@
 """Runs the tutorial's commands as written, and then the workflow's part of it again with one more row."""
 
 import csv
+import html
 import json
 import os
 import re
@@ -46,6 +47,31 @@ def test_the_tutorial_does_what_it_says(tutorial):
         json.loads((folder / "bright.json").read_text())["degree"]
     )
     assert (bright["upper_limit"], faint["degree"]) == ("", "") and 0 < float(faint["upper_limit"]) < 1
+
+
+def on_page(path):
+    text = re.search(r'<pre id="result">(.*?)</pre>', path.read_text(encoding="utf-8"), re.DOTALL)[1]
+    return json.loads(html.unescape(text))
+
+
+def test_the_pulsar_the_turning_angle_and_the_map(tutorial):
+    folder, _ = tutorial
+    pulsar, blazar, nebula = (on_page(folder / f"{name}.html") for name in ("pulsar", "blazar", "nebula"))
+    assert pulsar["constancy"]["phase"]["chance"] < 1e-10 < 0.01 < pulsar["constancy"]["energy"]["chance"]
+    for result, truth in (
+        (pulsar, {"degree": 0.4, "angle_deg": 20, "inclination_deg": 60, "obliquity_deg": 30}),
+        (blazar, {"degree": 0.15, "rate_deg_per_day": 80}),
+    ):
+        for name, value in truth.items():
+            found = result["fit"]["parameters"][name]
+            assert abs(found["value"] - value) < 3 * found["error"]
+    assert not blazar["detected"] and blazar["fit"]["significance"] > 10
+    assert not nebula["detected"] and nebula["map"]["pixels_detected"] > 10
+    shown = (folder / "blazar.html").read_text(encoding="utf-8").partition("<details>")[0]
+    assert all(
+        words in shown for words in ("<td>rate_deg_per_day</td>", "The search over", "The fitted model")
+    )
+    assert (folder / "tutorial.png").stat().st_size > 10_000
 
 
 def test_the_workflow_reruns_only_what_is_new(tutorial, level1):

@@ -12,7 +12,8 @@ from matplotlib.lines import Line2D
 from densemble.plots import bins as binned_plots
 from densemble.plots.angles import angle_centre
 from densemble.plots.polarization import plot_contours, plot_modulation_curve, plot_smooth
-from densemble.plots.sky import has_image, plot_map, plot_sky
+from densemble.plots.sky import has_image, plot_map, plot_radial_profile, plot_sky
+from densemble.plots.source_fit import plot_model, plot_scan
 from densemble.plots.style import COLOURS, figure
 from densemble.polarimetry.observation.binned import Axis, Binned, Span
 from densemble.polarimetry.observation.estimate_text import TRUE_ENERGY
@@ -47,12 +48,23 @@ def write_figures(measurement: Measurement, folder: Path | str, ending: str = ".
     files, frame = _Folder(Path(folder), ending), measurement.frame
     with files.figure("contours", "Joint confidence regions, from statistical errors.", 5.4, 4.4) as drawing:
         plot_contours(measurement.estimate, frame, drawing.add_subplot(projection="polar"))
-    with files.figure("modulation", "The modulation curve.", 5.4, 3.4) as drawing:
-        plot_modulation_curve(measurement, drawing.subplots())
+    if not measurement.is_spectra:
+        with files.figure("modulation", "The modulation curve.", 5.4, 3.4) as drawing:
+            plot_modulation_curve(measurement, drawing.subplots())
+    if fit := measurement.fit:
+        with files.figure("fit", f"The fitted model, over the data in bins. {_LIMITS}", 6.0, 6.4) as drawing:
+            plot_model(fit.curve, frame, drawing.subplots(4, sharex=True))
+        if fit.scan:
+            with files.figure("search", "The search over rates of rotation.", 6.0, 3.4) as drawing:
+                plot_scan(fit.scan, drawing.subplots())
     if has_image(measurement):
         caption = "The field at all energies, with north up and east to the left."
         with files.figure("sky", caption, 5.4, 4.6) as drawing:
             plot_sky(measurement, drawing.subplots())
+    if measurement.point_source:
+        caption = "The image round the point source, and the shares that the weights give it and the rest."
+        with files.figure("radial-profile", caption, 5.4, 3.8) as drawing:
+            plot_radial_profile(measurement.point_source.profile, drawing.subplots())
     if measurement.map:
         caption = (
             "The map. Bars lie along the electric vector, in pixels that pass a 99% test which allows "

@@ -9,8 +9,10 @@ from jinja2 import Environment, StrictUndefined
 
 from densemble import __version__
 from densemble.plots.figures import write_figures as write_figures
+from densemble.plugins import source_file
 from densemble.polarimetry.observation.estimate_text import percent
 from densemble.polarimetry.observation.result import Measurement
+from densemble.polarimetry.observation.settings import MODELS
 from densemble.polarimetry.observation.summary import overview, tables
 from densemble.storage.atomic import refuse_overwrite, write_text
 
@@ -20,6 +22,13 @@ _LONGEST_TEXT = 20_000
 
 
 def write_page(measurement: Measurement, path: Path | str, title: str | None = None) -> None:
+    """Write the results, the figures and how to repeat them.
+
+    Args:
+        measurement: From `measure_polarization`.
+        path: An .html file. Only one that densemble wrote is replaced.
+        title: The source's name; by default from the first file.
+    """
     refuse_overwrite(Path(path))
     with TemporaryDirectory(prefix="densemble-") as folder:
         drawn = write_figures(measurement, Path(folder), ".svg")
@@ -33,9 +42,12 @@ def write_page(measurement: Measurement, path: Path | str, title: str | None = N
         method=_method(measurement, result),
         texts=_texts(measurement),
         overview=overview(measurement),
+        fit=measurement.fit,
         tables=tables(measurement),
         figures=figures,
-        systematics={cause: percent(size) for cause, size in measurement.estimate.systematics.items()},
+        systematics={
+            cause.capitalize(): percent(size) for cause, size in measurement.estimate.systematics.items()
+        },
         result=result,
         version=__version__,
     )
@@ -74,17 +86,27 @@ def _method(measurement: Measurement, result: dict[str, Any]) -> dict[str, str]:
         method["Responses"] = f"model {measurement.model}, calibrated on the {measurement.calibration}"
     if places := dict.fromkeys(f"the {file['positions']}" for file in files if file["positions"]):
         method["Positions"] = "from " + " and ".join(places)
-    method["Source region"] = str(analysis.source_region or "none")
-    method["Background"] = ", ".join(map(str, analysis.background)) or str(
-        analysis.background_region or "not subtracted"
-    )
+    if not measurement.is_spectra:
+        method["Source region"] = str(analysis.source_region or "none")
+    method["Background"] = _background(measurement)
     if analysis.uses_phase:
         method["Ephemeris"] = str(analysis.ephemeris or "the list's own column of phases")
     return method
 
 
+def _background(measurement: Measurement) -> str:
+    analysis = measurement.analysis
+    if measurement.point_source:
+        return "fitted, and weighted down"
+    unnamed = "the spectra's BACKFILE" if measurement.background_events else "not subtracted"
+    return ", ".join(map(str, analysis.background)) or str(analysis.background_region or unnamed)
+
+
 def _texts(measurement: Measurement) -> dict[Path, str]:
     """The small files that a reader needs and the archive does not have."""
     analysis = measurement.analysis
-    paths = filter(None, (analysis.source_region, analysis.background_region, analysis.ephemeris))
+    model = (
+        source_file(analysis.fit) if isinstance(analysis.fit, str) and analysis.fit not in MODELS else None
+    )
+    paths = filter(None, (analysis.source_region, analysis.background_region, analysis.ephemeris, model))
     return {path: path.read_text(encoding="utf-8-sig", errors="replace")[:_LONGEST_TEXT] for path in paths}

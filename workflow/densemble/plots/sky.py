@@ -15,6 +15,7 @@ from densemble.polarimetry.observation.sky import IMAGE_CELL, IMAGE_SIDE, pixel_
 
 if TYPE_CHECKING:
     from densemble.polarimetry.observation.maps import PolarizationMap
+    from densemble.polarimetry.observation.point_source import Profile
 
 _OUTLINE_POINTS = 500
 # The brightest gray is not black, so that lines show against it.
@@ -61,10 +62,10 @@ def plot_sky(measurement: Measurement, axes: Axes | None = None) -> Axes:
     )
 
     # Level 2's X runs west and its Y north.
-    def east(x: np.ndarray) -> np.ndarray:
+    def east(x: Any) -> np.ndarray:
         return (origin[0] - x) * arcmin
 
-    def north(y: np.ndarray) -> np.ndarray:
+    def north(y: Any) -> np.ndarray:
         return (y - origin[1]) * arcmin
 
     edges = IMAGE_CELL * np.arange(IMAGE_SIDE + 1.0)
@@ -82,6 +83,10 @@ def plot_sky(measurement: Measurement, axes: Axes | None = None) -> Axes:
             if inside.any() and not inside.all():
                 axes.contour(east(x), north(y), inside, [0.5], colors=colour, linewidths=1)
             handles.append(Line2D([], [], color=colour, linewidth=1, label=name))
+    if measurement.point_source:
+        pixel = measurement.point_source.pixels[next(e.path for e in measurement.exposures if e.sky is view)]
+        style: Any = {"marker": "o", "ms": 12, "mfc": "none", "ls": "", "color": COLOURS[5]}
+        handles += axes.plot(east(pixel.real), north(pixel.imag), label="Point source", **style)
     if measurement.estimate.detected and measurement.frame == "sky":
         centre = [np.median(values[:100_000]) for values in _source_positions(measurement, sky_axes)]
         angle, ends = (
@@ -90,7 +95,9 @@ def plot_sky(measurement: Measurement, axes: Axes | None = None) -> Axes:
         )
         line = east(centre[0]) + ends * np.sin(angle), north(centre[1]) + ends * np.cos(angle)
         handles += axes.plot(
-            *line, color=COLOURS[1], label=f"Polarization, {measurement.estimate.angle_deg:.0f}°"
+            *line,
+            color=COLOURS[1],
+            label=f"Polarization, {measurement.estimate.angle_deg:.0f}°".replace("-", "−"),
         )
     axes.set(xlim=east(x[[0, -1]]), ylim=north(y[[0, -1]]))
     axes.set(xlabel="East of the pointing (′)", ylabel="North of the pointing (′)")
@@ -142,6 +149,25 @@ def plot_map(polarization: "PolarizationMap", axes: Axes | None = None) -> Axes:
     axes.set_xlabel(f"East of RA {grid.plane.ra_deg:.4f}° (′)")
     axes.set_ylabel(f"North of Dec {grid.plane.dec_deg:.4f}° (′)".replace("-", "−"))
     mark_compass(axes, (0.96, 0.04), "black")
+    return axes
+
+
+def plot_radial_profile(profile: "Profile", axes: Axes | None = None) -> Axes:
+    """The surface brightness round a point source. An even background should be level, even under the source.
+
+    Args:
+        profile: `measurement.point_source.profile`.
+        axes: To draw on; by default new ones.
+    """
+    axes, radius = axes or new_axes(), profile.radius_arcsec
+    axes.plot(radius, profile.observed, "o", markersize=3, color="black", label="All events")
+    axes.plot(radius, profile.source, color=COLOURS[0], label="Source")
+    axes.plot(radius, profile.background, color=COLOURS[2], label="Background")
+    axes.set_xscale("log")
+    axes.set_yscale("log", nonpositive="mask")
+    axes.set(xlabel="Distance from the source (″)", ylabel="Events in a square second of arc")
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], profile.observed[profile.observed > 0].min() / 100))
+    legend_above(axes)
     return axes
 
 

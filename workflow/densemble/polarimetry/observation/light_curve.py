@@ -17,7 +17,7 @@ _MOST_STEPS, _EVENTS_PER_STEP = 64, 400
 class LightCurve:
     """A light curve or pulse profile, in net counts a second of all detector units together.
 
-    The rate is NaN between `edges` that hold no good time.
+    A point source's events count by their chances. The rate is NaN between `edges` that hold no good time.
     """
 
     axis: Clock
@@ -44,10 +44,6 @@ def light_curve(
     for pieces in by_file(exposures):
         live = _live_seconds(pieces, axis, edges)
         own_net, own_variance = _net_counts(pieces, axis, edges, band)
-        if axis == "time" and "chance" in pieces[0].events and own_net.any():
-            # Chances are those of a steady source, so a change moves their sum by only the mean chance.
-            steady, purity = own_net.sum() * live / live.sum(), own_variance.sum() / own_net.sum()
-            own_net, own_variance = steady + (own_net - steady) / purity, own_variance / purity**2
         net, variance, seconds = net + own_net, variance + own_variance, seconds + live
         units |= {pieces[0].unit} if live.any() else set()
     seconds = np.where(seconds > 0, seconds, np.nan) / max(len(units), 1)
