@@ -1,7 +1,7 @@
 """A pulsar in a nebula, drawn by `xpobssim`: `--nebula` against on-minus-off at its best aperture and phases.
 
 The pulsar is 30% polarized and has two peaks. The nebula has ten times its flux, lies 12″ to one side, and is
-40% polarized at an angle that turns across it. Dead time takes an eighth of the events. Both methods weight
+40% polarized at an angle that turns across it. Dead time takes a fifth of the events. Both methods weight
 events by the modulation factor.
 """
 

@@ -168,6 +168,12 @@ def test_a_vignetted_background_is_not_taken_for_the_sources_wings(field, rng):
     assert field.closure(result) == pytest.approx(1, abs=0.04)
 
 
+def test_a_background_that_ends_before_the_sources_wings_do(field, rng):
+    sky = even(rng, 100_000)
+    result = field.measure(field.write(source(rng, 10_000), light(rng, sky[abs(sky) < 130])))
+    assert field.closure(result) == pytest.approx(1, abs=0.015)
+
+
 def test_regions_bound_the_fit(field, rng):
     path = field.write(source(rng, 6000), light(rng, even(rng, 150_000)))
     inner, outer = region(field.folder / "in.reg", SOURCE), region(field.folder / "out.reg", BACKGROUND)

@@ -120,7 +120,7 @@ def in_background(pieces: Sequence[Piece], rings: Sequence[Rings], band: Band) -
 
 
 def in_nebula(
-    pieces: Sequence[Piece], rings: Sequence[Rings], band: Band, off_pulse: tuple[float, float] | None
+    pieces: Sequence[Piece], rings: Sequence[Rings], band: Band, given: Sequence[float] | None
 ) -> Mixture:
     """The cells are bins of phase, and the shapes are the pulse profile, which is 0 in the off-pulse."""
     features, events = _by_phase(pieces, band)
@@ -130,9 +130,8 @@ def in_nebula(
     share /= 2 * share.max(axis=1, keepdims=True).clip(1e-30)
     guess = special.logit(share.clip(1e-9))
     cells = (np.arange(_PHASE_BINS) + 0.5) / _PHASE_BINS
-    if off_pulse is None:
-        weights = share[file, ring] * (features["worth"] > 0)
-        off_pulse = _faintest_phases(weights @ events, weights**2 @ events)
+    weights = share[file, ring] * (features["worth"] > 0)
+    off_pulse = (given[0], given[1]) if given else _faintest_phases(weights @ events, weights**2 @ events)
     # A bin that reaches into the off-pulse counts as part of it.
     reach = 0.49 / _PHASE_BINS
     pulse = np.where((cells - off_pulse[0] + reach) % 1 < off_pulse[1] - off_pulse[0] + 2 * reach, -np.inf, 0)

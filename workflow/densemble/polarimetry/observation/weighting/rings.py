@@ -93,7 +93,8 @@ class Rings:
         view, axes = pieces[0].sky, pieces[0].sky_axes
         assert view is not None and axes is not None
         pixel = pixel_arcsec(axes)
-        return cls(centre, pixel, view, view.field or _field(_image(pieces), pixel), psf, others)
+        field = view.field or _field(_within_background(_image(pieces), centre, pixel, psf), pixel)
+        return cls(centre, pixel, view, field, psf, others)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -169,6 +170,19 @@ class Rings:
 
 def _image(pieces: Sequence[Exposure]) -> np.ndarray:
     return np.sum([piece.sky.image for piece in pieces if piece.sky], axis=0)
+
+
+def _within_background(image: np.ndarray, centre: complex, pixel: float, psf: Psf) -> np.ndarray:
+    """Empty the cells beyond where the background ends. In a simulation, the source's wings may go on."""
+    row, column = np.indices(image.shape) + 0.5
+    radius = pixel * np.abs(IMAGE_CELL * (column + 1j * row) - centre)
+    smooth = ndimage.gaussian_filter(image.astype(float), CORE / (IMAGE_CELL * pixel))
+    around, core = (radius > 60) & (radius < 120), radius < AROUND
+    if not core.any():
+        return image
+    # Three times the PSF's, so that a bright source's own wings are never taken for the background.
+    wings = 3 * image[core].sum() / psf(radius[core]).sum() * psf(radius[around])
+    return image * (smooth >= 0.45 * np.median(smooth[around] - wings))
 
 
 def _field(image: np.ndarray, pixel: float) -> Field:
