@@ -135,7 +135,7 @@ def strengths(events):
         yield f"S for {name}, at {ENERGIES} keV", ", ".join(f"{value:.0f}" for value in ratio[1 : len(EDGES)])
 
 
-def leakage(events, folder, repeats=20):
+def leakage(events, folder, repeats=10):
     """Round an unpolarized point source, whose tracks are each used at several places."""
     rng, sums = np.random.default_rng(1), {name: np.zeros(2) for name in METHODS}
     for _ in range(repeats):

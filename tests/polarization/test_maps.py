@@ -13,7 +13,7 @@ from densemble.plots.sky import plot_map
 from densemble.polarimetry.observation.leakage import ENERGIES, STRENGTHS
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.settings import Analysis
-from tests.polarization.flight import region
+from tests.polarization.flight import fly, region
 from tests.polarization.toy import START, draw_angles, events, write_level2, write_modulation
 
 POINTING = SkyCoord(83.633, 22.0145, unit="deg")
@@ -93,6 +93,15 @@ def test_a_polarized_background_is_subtracted_by_area(rng, factors, tmp_path):
     expected = np.pad([[5000]], 1)
     assert np.max(np.abs(found.intensity - expected) / found.intensity_error) < 4
     assert abs(found.q[1, 1] - 0.4) < 3.5 * found.q_error[1, 1] < 0.2
+
+
+def test_tracks_are_mapped_on_the_sky(toy, rng, tmp_path):
+    level1, level2, _ = fly(toy, rng, tmp_path, "DU1", roll=40, count=30_000)
+    analysis = Analysis(model=toy.folder, level2=(level2,), maps=True, map_pixel=60)
+    found = measure_polarization(level1, analysis).map
+    assert found.grid.shape == (9, 9) and found.detected[4, 4]
+    assert found.angle_deg[4, 4] == pytest.approx(25, abs=4)
+    assert np.median(found.angle_deg[found.detected]) == pytest.approx(-45, abs=3)
 
 
 def test_the_picture_has_east_to_the_left(rng, factors, tmp_path):
