@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[1]
 # A part imports only from itself and from earlier rows, as docs/architecture.md says.
 LAYERS = [
     {"__init__", "errors"},
-    {"settings", "digest", "parallel", "plugins", "locks", "caches"},
+    {"caches", "locks"},
+    {"settings", "digest", "parallel", "plugins"},
     {"compiled"},
     {"storage"},
     {"statistics"},

@@ -11,9 +11,11 @@ from pathlib import Path
 import yaml
 
 from densemble.planning.records import Record
+from tests.pipeline.forked import snakemake
 
 REPOSITORY = Path(__file__).parents[2]
 SMOKE = Path("results", "smoke")
+FILES = ("workflow/presets/smoke.yaml", "mine.yaml")
 # Ours to set: the tests' own environment must not choose threads or GPUs for the jobs.
 ENVIRONMENT = {
     name: value
@@ -61,16 +63,21 @@ class Checkout:
         with (self.root / "workflow" / "densemble" / module).open("a") as file:
             file.write(text)
 
-    def start(
-        self, *words, profile="profiles/local", files=("workflow/presets/smoke.yaml", "mine.yaml"), **env
-    ):
+    def start(self, *words, profile="profiles/local", files=FILES, **env):
+        return start(self.root, "snakemake", *self._arguments(words, profile, files), **env)
+
+    def run(self, *words, code=0, profile="profiles/local", files=FILES, **env):
+        if profile == "slurm":
+            return finish(self.start(*words, profile=profile, files=files, **env), code)
+        status, output = snakemake(self.root, self._arguments(words, profile, files), ENVIRONMENT | env)
+        assert status == code, output
+        return output
+
+    def _arguments(self, words, profile, files):
         configuration = ["--configfile", *files] if files else []
         if self.same_code and "--dry-run" not in words:
             configuration += ["--snakefile", self.same_code / "Snakefile"]
-        return start(self.root, "snakemake", *configuration, "--profile", profile, *words, **env)
-
-    def run(self, *words, code=0, **options):
-        return finish(self.start(*words, **options), code)
+        return [*configuration, "--profile", profile, *words]
 
     def due(self, *words):
         """The jobs that Snakemake would run."""

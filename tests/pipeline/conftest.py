@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
-from tests.pipeline.checkouts import SMOKE, Checkout, jobs_in
+from tests.pipeline.checkouts import SMOKE, Checkout, finish, jobs_in
 
 
 @pytest.fixture(scope="session")
 def smoke(tmp_path_factory):
     """A checkout in which the smoke preset has run, on two cores. Tests must not change it."""
     checkout = Checkout.of_repository(tmp_path_factory.mktemp("pipeline") / "Ann's checkout")
-    checkout.run("--cores", 2)
+    finish(checkout.start("--cores", 2))
     return checkout
 
 

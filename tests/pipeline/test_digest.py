@@ -22,6 +22,7 @@ def test_empty_and_false_values_are_told_apart(tmp_path):
 def package(tmp_path, monkeypatch):
     """Write modules of a made-up package, and return the digest of its `stage`."""
     monkeypatch.setattr(digest, "PACKAGE", tmp_path / "densemble")
+    monkeypatch.setenv("DENSEMBLE_CACHE", str(tmp_path / "cache"))
     digest.PACKAGE.mkdir()
 
     def write(**modules):
@@ -106,3 +107,12 @@ def test_swapping_two_definitions_that_read_alike_counts(package):
     alike = "def f(): return g()\ndef g(): return X\nX = {}"
     before = package(stage=stage.format("a", "b"), a=alike.format(1), b=alike.format(2))
     assert package(stage=stage.format("b", "a")) != before
+
+
+def test_a_digest_is_the_same_from_the_cache_and_from_a_damaged_one(package, tmp_path):
+    fresh = package(stage=STAGE, library=LIBRARY, late="", effects="")
+    layout = digest.layout_digest("densemble.stage")
+    assert (package(), digest.layout_digest("densemble.stage")) == (fresh, layout)
+    for kept in (files := list((tmp_path / "cache").glob("*/*"))):
+        kept.write_bytes(kept.read_bytes()[:-1])
+    assert files and package() == fresh

@@ -9,7 +9,7 @@ from densemble.errors import InputError
 
 
 def cache_folder() -> Path:
-    """Where densemble keeps compiled loops and the digests of the files that it wrote."""
+    """Where densemble keeps compiled loops, and digests of its code and of the files that it wrote."""
     return Path(os.environ.get("DENSEMBLE_CACHE") or cache_home() / "densemble")
 
 

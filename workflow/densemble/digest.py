@@ -2,13 +2,17 @@
 
 import ast
 import hashlib
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from densemble.caches import cache_folder
+
 PACKAGE = Path(__file__).parent
+_OWN_SOURCE = Path(__file__).read_bytes()
 _ALL, _ON_IMPORT = "*", ""
 # Any other decorator may register its function somewhere, and so use it without naming it.
 _PLAIN_DECORATORS = {"cache", "compiled", "contextmanager", "dataclass", "lru_cache", "no_grad"}
@@ -54,11 +58,12 @@ def forget_code() -> None:
         remembered.cache_clear()
 
 
-@dataclass
-class _Module:
-    statements: dict[str, list[ast.stmt]] = field(default_factory=dict)
-    """Top-level statements by the name that they define. Those with side effects are under _ON_IMPORT."""
-    imports: dict[str, _Place] = field(default_factory=dict)
+class _Module(NamedTuple):
+    """What digests need of one source file. It is kept as JSON, since parsing would slow every start."""
+
+    statements: dict[str, list[tuple[str, list[str], list[tuple[str, _Place]]]]]
+    """By the name that they define, or _ON_IMPORT: each one's digest, the names that it uses, its imports."""
+    imports: dict[str, _Place]
 
 
 class _Definition(NamedTuple):
@@ -92,21 +97,18 @@ def _definition(module: str, name: str) -> _Definition:
         every = sorted({*parsed.statements, *parsed.imports} - {_ON_IMPORT})
         return _Definition([], [(each, _origin(module, each)) for each in every], imported)
     text, names = [], [(name, _origin(*parsed.imports[name]))] if name in parsed.imports else []
-    for statement in parsed.statements.get(name, ()):
-        text.append(_hash(_shape(_without_words(statement), skip="module")))
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Name) and (node.id in parsed.statements or node.id in parsed.imports):
-                names.append((node.id, _origin(module, node.id)))
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                names += [(alias, _origin(*place)) for alias, place in _imported(node).items()]
-                imported += [origin for origin, _ in _imported(node).values()]
+    for digest, used, imports in parsed.statements.get(name, ()):
+        text.append(digest)
+        names += [(each, _origin(module, each)) for each in used]
+        names += [(alias, _origin(*place)) for alias, place in imports]
+        imported += [origin for _, (origin, _) in imports]
     return _Definition(text, names, imported)
 
 
 def _origin(module: str, name: str) -> _Place:
     """Follow a name through imports to the module that defines it."""
     source = _source_of(module)
-    parsed = _parse(source) if source else _Module()
+    parsed = _parse(source) if source else _Module({}, {})
     if name in parsed.statements:
         return module, name
     if name in parsed.imports:
@@ -116,13 +118,35 @@ def _origin(module: str, name: str) -> _Place:
 
 @cache
 def _parse(path: Path) -> _Module:
-    parsed = _Module()
-    for statement in ast.parse(path.read_bytes()).body:
+    source = path.read_bytes()
+    kept = cache_folder() / "digests" / hashlib.sha256(_OWN_SOURCE + source).hexdigest()[:32]
+    with suppress(OSError, ValueError):
+        return _Module(*json.loads(kept.read_bytes()))
+    parsed = _summary(ast.parse(source))
+    # A file that is cut short is not valid JSON, and is written again.
+    with suppress(OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(parsed))
+    return parsed
+
+
+def _summary(tree: ast.Module) -> _Module:
+    parsed, defining = _Module({}, {}), []
+    for statement in tree.body:
         if isinstance(statement, ast.Import | ast.ImportFrom):
-            parsed.imports |= _imported(statement)
+            parsed.imports.update(_imported(statement))
         elif not _is_docstring(statement):
-            for name in _names_defined(statement):
-                parsed.statements.setdefault(name, []).append(statement)
+            defining.append((statement, _names_defined(statement)))
+    known = {*parsed.imports, *(name for _, names in defining for name in names)}
+    for statement, names in defining:
+        digest, used, imports = _hash(_shape(_without_words(statement), skip="module")), set(), []
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Name) and node.id in known:
+                used.add(node.id)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                imports += _imported(node).items()
+        for name in names:
+            parsed.statements.setdefault(name, []).append((digest, sorted(used), imports))
     return parsed
 
 

@@ -78,10 +78,10 @@ def draw_conditions(
     gain, noise = scatter(spread.gain), detector.noise * scatter(spread.noise)
     # A stream of their own, so that these effects leave the rest of a run as it is.
     extra = rng.spawn(1)[0]
-    gain *= np.exp(
-        detector.event_gain_spread * extra.standard_normal(BLOCK)
-        + detector.chip_gain_spread * smooth_gain_map(detector.chip, photons.x, photons.y)
-    ) * (1 + detector.charging * np.expm1(-elapsed / detector.charging_time))
+    uneven = detector.event_gain_spread * extra.standard_normal(BLOCK)
+    if detector.chip_gain_spread:
+        uneven += detector.chip_gain_spread * smooth_gain_map(detector.chip, photons.x, photons.y)
+    gain *= np.exp(uneven) * (1 + detector.charging * np.expm1(-elapsed / detector.charging_time))
     # Scaling the charges back scales all that the electronics add.
     back = spread.corrected_gain ** extra.uniform(-1, 1, BLOCK)
     return Conditions(
