@@ -1,9 +1,12 @@
 """What a Snakemake user expects of any workflow."""
 
+import re
+
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from tests.pipeline.checkouts import REPOSITORY, SMOKE, finish, start
+from tests.pipeline.checkouts import REPOSITORY, SMOKE, finish, jobs_in, start
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 OWN_WORKFLOW = """
@@ -56,3 +59,13 @@ def test_a_change_can_be_listed_and_ignored(finished):
 
 def test_the_graph_of_the_jobs(smoke):
     assert smoke.run("--dag").count('label = "train') == 3
+
+
+def test_the_manuals_new_stage(finished):
+    page = (REPOSITORY / "docs" / "stages.md").read_text()
+    module, rule, _ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    finished.append("stages/flags.py", module)
+    finished.append("../rules/polarimetry/summaries.smk", f"\n\n{rule}")
+    target = re.search(r"densemble run --preset smoke (\S+)", page)[1]
+    assert jobs_in(finished.run(target)) == {"flags/PL2"}
+    assert pd.read_csv(finished.root / target)["events"].sum() == 2000

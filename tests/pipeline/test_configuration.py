@@ -13,10 +13,12 @@ from densemble.errors import InputError
 from densemble.planning.configuration import PRESETS, load_study, preset_path
 from densemble.planning.slurm import Cost, placement, time_and_memory
 from densemble.planning.study import Cluster, file_name
+from densemble.studies.polarimetry import track_sets
 from densemble.tracks.simulation.settings import Detector
 from tests.pipeline.checkouts import REPOSITORY, Checkout, finish, start
 
 LINE = {"name": "a", "source": {"energy": 3}}
+SMALL = {"training_set": {"events": 100, "validation_events": 100}}
 THIS_FILE = {pool: [__file__] for pool in ("tuning", "polarized", "unpolarized")}
 
 
@@ -150,14 +152,24 @@ def test_a_template_is_refused_before_snakemake_can_run_it(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_every_key_is_documented():
-    page = (REPOSITORY / "docs" / "configuration.md").read_text()
-    study = load_study()
-    keys = [*type(study).model_fields, *Cluster.model_fields, *type(study.training).model_fields]
-    assert [key for key in keys if not re.search(rf"`(\w+\.)?{key}`", page)] == []
-    assert set(yaml.safe_load((REPOSITORY / "config.yaml").read_text())["cluster"]) == set(
-        Cluster.model_fields
-    )
+def test_config_yaml_shows_every_key():
+    def missing(settings, shown):
+        return set(type(settings).model_fields) - set(shown)
+
+    study, shown = load_study(), yaml.safe_load((REPOSITORY / "config.yaml").read_text())
+    assert not missing(study, shown)
+    for key in ("cluster", "training", "network", "bootstrap", "figures", "export"):
+        assert not missing(getattr(study, key), shown[key])
+
+
+def test_only_a_spectrums_polarized_pool_is_polarized_and_shards_add_up():
+    spectrum = LINE | {"angle_deg": -20, "tuning_events": 150}
+    study = load_study(values={"spectra": [spectrum], "test_events": 250, "shard_events": 100} | SMALL)
+    found = Counter()
+    for shard in track_sets.test_tracks(study, study.spectra[0]).simulated.values():
+        for name, pool in shard.pools.items():
+            found[name, pool["source"].degree, pool["source"].angle_deg] += pool["events"]
+    assert found == {("tuning", 0, 0): 150, ("polarized", 1, -20): 250, ("unpolarized", 0, 0): 250}
 
 
 def test_the_shape_of_the_full_study_under_the_slurm_profile(tmp_path):

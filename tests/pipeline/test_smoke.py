@@ -9,6 +9,8 @@ import pytest
 from densemble.planning.progress import read_progress
 from densemble.polarimetry.model import load_model
 from densemble.polarimetry.model_folder import BUNDLED
+from densemble.polarimetry.reconstruct import reconstruct
+from densemble.tracks.files import read_tracks
 from tests.pipeline.checkouts import REPOSITORY, SMOKE, finish, install_wheel, start
 
 pytestmark = pytest.mark.xdist_group("pipeline")
@@ -19,6 +21,17 @@ def test_the_table_has_every_method(smoke):
     assert len(table) == 11
     assert table["fom_analytic"].between(0.5, 5).all()
     assert table["fom_analytic"]["Weighted moments"] < table["fom_analytic"]["Moments"]
+    assert not table["polarized_mismatch"].any()
+
+
+def test_the_stored_predictions_are_the_members_own(smoke):
+    folder = smoke.root / SMOKE
+    model = load_model(folder / "members" / "von-mises-00")
+    expected = reconstruct(read_tracks(folder / "tracks" / "test-PL2-000" / "polarized.parquet"), model)
+    pool = pd.read_parquet(folder / "pools" / "PL2" / "polarized.parquet").query("`von-mises_flag` == 0")
+    assert len(pool) > 1900
+    for name in ("phi", "sigma", "weight"):
+        assert pool[f"von-mises_{name}"].tolist() == pytest.approx(expected[name][pool.index], abs=1e-3)
 
 
 def test_own_files_enter_the_table_at_their_own_angle(with_own_files):

@@ -7,7 +7,7 @@ from astropy.io import fits
 from matplotlib.figure import Figure
 
 from densemble.errors import InputError
-from densemble.plots.tracks import TRUE, plot_directions
+from densemble.plots.tracks import TRUE, plot_directions, plot_track
 from densemble.stages import import_tracks, simulate
 from densemble.tracks.files import read_tracks, track_info, write_tracks
 from densemble.tracks.gas_cell import in_gas
@@ -180,3 +180,14 @@ def test_python_takes_a_data_frame_for_the_spectrum_and_keywords_over_the_detect
 def test_python_refuses_mistakes(events, settings, message):
     with pytest.raises(InputError, match=message):
         simulate_tracks(events, **settings)
+
+
+def test_a_track_is_plotted_with_its_own_row_of_the_reconstruction(simulated):
+    table = pd.DataFrame({"event": [7, 2], "flag": 0, "phi": [1.0, 0.25], "x": [0, 1], "y": [0, 2]})
+    given, truth = Figure().add_subplot(), read_tracks(simulated).events
+    assert plot_track(str(simulated), 2, table, ax=given) is given
+    true, network = (line.get_xydata() @ [1, 1j] for line in given.lines)
+    assert true[0] == pytest.approx(truth["true_x"][2] + 1j * truth["true_y"][2])
+    assert (network[1], np.angle(network[2] - network[0])) == pytest.approx((1 + 2j, 0.25))
+    with pytest.raises(InputError, match="no row for event 3"):
+        plot_track(read_tracks(simulated), 3, table, ax=given)

@@ -1,4 +1,4 @@
-# What every study's rules share. docs/architecture.md says how to write one.
+# What every study's rules share. docs/stages.md says how to write one.
 
 import sys
 from pathlib import Path

@@ -11,10 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 
-from densemble.plots.style import COLOURS, figure
+from densemble.errors import InputError
+from densemble.plots.style import COLOURS, figure, new_axes
 from densemble.polarimetry.detector.shapes import SHAPES, measure_shapes
 from densemble.tracks.batch import Tracks
 from densemble.tracks.clusters import main_clusters
+from densemble.tracks.files import read_chosen
 from densemble.tracks.flags import NO_ANSWER, NO_AXIS, NO_CLUSTER, STRAY
 from densemble.tracks.lattice import PITCH, positions
 
@@ -24,6 +26,43 @@ TRUE = "True"
 _CORNERS = np.radians(np.arange(30, 390, 60))
 _HEXAGON = PITCH / math.sqrt(3) * np.stack([np.cos(_CORNERS), np.sin(_CORNERS)], axis=1)
 _LEAST_HALF_WIDTH = 0.3  # mm
+
+
+def plot_track(
+    tracks: Tracks | Path | str, event: int = 0, reconstructed: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw one track on its pixels, with its true direction if it is simulated.
+
+    Args:
+        tracks: Tracks in memory, or a track file.
+        event: The track's row, counted from 0.
+        reconstructed: The table that `reconstruct` gave for these tracks, to draw its directions too.
+        ax: Where to draw; by default on a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> tracks = densemble.simulate(10, energy=6.4)
+        >>> densemble.plot_track(tracks, 3).get_xlabel()
+        'Detector x (mm)'
+    """
+    if not isinstance(tracks, Tracks):
+        track = read_chosen(tracks, [event])
+    elif 0 <= event < len(tracks):
+        track = tracks.take(slice(event, event + 1))
+    else:
+        raise InputError(f"there is no event {event}; there are {len(tracks):,}, counted from 0")
+    values = {name: column[0] for name, column in track.events.items()}
+    if reconstructed is not None:
+        if not len(rows := np.flatnonzero(np.asarray(reconstructed["event"]) == event)):
+            raise InputError(f"the reconstructed table has no row for event {event}")
+        values |= {name: np.asarray(reconstructed[name])[rows[0]] for name in reconstructed}
+    axes = plot_directions(ax or new_axes(), track, 0, _directions(values))
+    axes.set(xlabel="Detector x (mm)", ylabel="Detector y (mm)")
+    if axes.lines:
+        axes.legend(frameon=False)
+    return axes
 
 
 def plot_directions(
