@@ -52,7 +52,7 @@ def scale(x):
     column = "phi"
     if abs(x) > 9:
         log.warning("look out: %s", TABLE)
-        raise InputError(f"{column}: {cause}")
+        raise InputError(f"{column}: {cause}" if x else cause)
     return FACTOR * wave(x[column])
 def other(): return 5
 @register(scale)

@@ -221,9 +221,7 @@ def _is_text(node: ast.expr) -> bool:
     match node:
         case ast.Constant(str()) | ast.JoinedStr() | ast.Call(ast.Attribute(ast.Constant(str()), "join")):
             return True
-        case ast.IfExp(_, one, other):
-            return _is_text(one) and _is_text(other)
-        case ast.BinOp(one, ast.Add(), other):
+        case ast.IfExp(_, one, other) | ast.BinOp(one, ast.Add(), other):
             return _is_text(one) or _is_text(other)
     return False
 
