@@ -13,7 +13,7 @@ demo: install
 test: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-# Needs root and Debian's SLURM packages; see docs/cluster.md.
+# Needs root and Debian's SLURM packages; see docs/architecture.md.
 test-slurm: .venv/installed-dev
 	trap 'tests/local-slurm.sh stop' EXIT; \
 	ACCOUNTING=0 tests/local-slurm.sh start && tests/local-slurm.sh run $(BIN)/pytest -m slurm

@@ -18,6 +18,7 @@ _HOMES = {
     "moments": "kde.harmonics_tables:moments",
     "unfold": "unfolding.tables:unfold",
     "plot": "plots.results:plot",
+    "plot_track": "plots.tracks:plot_track",
     "simulate": "tracks.simulation.to_file:simulate_tracks",
     "adapt": "adaptation:adapt",
     "measure": "polarimetry.observation.measure:measure_polarization",
@@ -36,6 +37,7 @@ __all__ = [
     "measure",
     "moments",
     "plot",
+    "plot_track",
     "simulate",
     "unfold",
 ]
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from densemble.kde.density_tables import kernel_density
     from densemble.kde.harmonics_tables import moments
     from densemble.plots.results import plot
+    from densemble.plots.tracks import plot_track
     from densemble.polarimetry.observation.measure import measure_polarization as measure
     from densemble.polarimetry.observation.settings import Analysis
     from densemble.stages.general.in_process import fit_ensemble
