@@ -141,7 +141,7 @@ def _name_colours(drawing: Figure, names: Sequence[str], colours: Any) -> None:
         handles = [
             Line2D([], [], marker="o", markersize=3, color=colour, label=name) for name, colour in pairs
         ]
-        drawing.legend(handles=handles, loc="outside upper center", ncols=4)
+        drawing.legend(handles=handles, loc="outside upper center", ncols=3)
 
 
 def _layout(panels: int) -> tuple[int, int]:
