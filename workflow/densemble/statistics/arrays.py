@@ -9,7 +9,9 @@ from densemble.errors import InputError
 def unmasked(values: ArrayLike) -> np.ndarray:
     """As an array in which masked values are NaN. `np.asarray` alone would uncover them."""
     return (
-        values.astype(float).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        np.ma.filled(values.astype(float), np.nan)
+        if isinstance(values, np.ma.MaskedArray)
+        else np.asarray(values)
     )
 
 
