@@ -42,6 +42,11 @@ class Pixels:
     def leaked(self, share, direction, steps=1):
         return self.image(share * self.charge, direction, steps) - self.image(share * self.charge)
 
+    def mean_of_rows(self, image):
+        left, right, top, bottom = self.windows.astype(int)
+        widths = np.repeat(right - left + 1, bottom - top + 1)
+        return np.repeat(np.add.reduceat(image, offsets_of(widths)[:-1]) / widths, widths)
+
     def displaced(self, shift):
         shares = (shift[None] * DIRECTIONS.conj()[:, None]).real / (3 * PITCH)
         return sum(self.image(share * self.charge, direction, 1) for direction, share in enumerate(shares))
@@ -54,19 +59,41 @@ def _offset_in_trigger(pixels):
     return pixels.image(1.0 * inside * (pixels.row >= top + 10) * (pixels.row <= bottom - 10))
 
 
+def _row_baseline(pixels):
+    """Each row of a window is lifted by a share of that row's mean charge."""
+    return pixels.mean_of_rows(pixels.image(pixels.charge))
+
+
+def _shared_noise(pixels):
+    """Noise that three neighbours in a row share. It grows as the root of the amplitude."""
+    return np.convolve(np.random.default_rng(1).normal(size=pixels.edges[-1]), np.ones(3), "same")
+
+
+def _late_start(pixels):
+    """A pixel above the threshold loses a fixed charge unless its neighbour on one side is above it too."""
+    lit = 1.0 * (pixels.charge > THRESHOLD)
+    return -pixels.image(lit) * (pixels.image(lit, 1, 1) == 0)
+
+
 # Each gives the change of every window's pixels for an amplitude of 1.
 TUNING = {
     "stretch along a row": lambda p: p.displaced(p.offset.conj()),
+    "shear": lambda p: p.displaced(p.offset.imag + 0j),
     "leak to the next pixel in its row": lambda p: p.leaked(1, 0),
     "blur across the rows": lambda p: sum(p.leaked(0.25, direction) for direction in (1, 2, 4, 5)),
     "undershoot two pixels on": lambda p: -p.leaked(1, 3, 2),
-}
-HELD_OUT = {
-    "shear": lambda p: p.displaced(p.offset.imag + 0j),
     "trail along a diagonal": lambda p: sum(p.leaked(0.5**steps, 1, steps) for steps in (1, 2, 3)),
     "cross-talk that adds charge": lambda p: p.image(p.charge, 2, 1) + p.image(p.charge, 5, 1),
     "leak of at most 100 counts": lambda p: p.leaked(np.minimum(100 / p.charge, 1), 4),
     "pedestal in the triggering cells": _offset_in_trigger,
+}
+HELD_OUT = {
+    "baseline that follows its row's charge": _row_baseline,
+    "noise shared along a row": _shared_noise,
+    "fixed loss at one edge of the track": _late_start,
+    "spill of the charge above 300 counts": lambda p: sum(
+        p.leaked(np.maximum(1 - 300 / p.charge, 0), direction) for direction in (2, 5)
+    ),
 }
 
 
