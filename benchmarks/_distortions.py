@@ -3,6 +3,8 @@
 The same tracks with and without a fault differ by little else, so a small sample measures its effect.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from densemble.tracks.batch import WINDOW, Tracks, offsets_of
@@ -16,7 +18,7 @@ DIRECTIONS = np.exp(1j * np.pi / 3 * np.arange(6))
 
 
 class Pixels:
-    """The lit pixels of some tracks; `offset` is each one's place, x + iy, from its track's centre."""
+    """The lit pixels of tracks of `DETECTOR`; `offset` is each one's x + iy from its track's centre."""
 
     def __init__(self, tracks):
         self.tracks, self.event = tracks, np.repeat(np.arange(len(tracks)), tracks.pixels)
@@ -42,10 +44,22 @@ class Pixels:
     def leaked(self, share, direction, steps=1):
         return self.image(share * self.charge, direction, steps) - self.image(share * self.charge)
 
-    def mean_of_rows(self, image):
+    @cached_property
+    def sound_image(self):
+        """With random fractions of a count, so that rounding down keeps a change of less than one."""
+        image = self.image(self.charge)
+        return (image + np.random.default_rng(0).random(len(image))).astype(np.float32)
+
+    def changed(self, change=0):
+        """The tracks with this added to their windows, and then the usual threshold."""
+        counts = (self.sound_image + change).astype(np.int16)
+        counts[counts <= THRESHOLD] = 0
+        return Tracks(*lit_pixels(counts, self.edges, self.windows), self.tracks.events)
+
+    @property
+    def row_widths(self):
         left, right, top, bottom = self.windows.astype(int)
-        widths = np.repeat(right - left + 1, bottom - top + 1)
-        return np.repeat(np.add.reduceat(image, offsets_of(widths)[:-1]) / widths, widths)
+        return np.repeat(right - left + 1, bottom - top + 1)
 
     def displaced(self, shift):
         shares = (shift[None] * DIRECTIONS.conj()[:, None]).real / (3 * PITCH)
@@ -61,11 +75,12 @@ def _offset_in_trigger(pixels):
 
 def _row_baseline(pixels):
     """Each row of a window is lifted by a share of that row's mean charge."""
-    return pixels.mean_of_rows(pixels.image(pixels.charge))
+    image, widths = pixels.image(pixels.charge), pixels.row_widths
+    return np.repeat(np.add.reduceat(image, offsets_of(widths)[:-1]) / widths, widths)
 
 
 def _shared_noise(pixels):
-    """Noise that three neighbours in a row share. It grows as the root of the amplitude."""
+    """Noise that three neighbours in a row share."""
     return np.convolve(np.random.default_rng(1).normal(size=pixels.edges[-1]), np.ones(3), "same")
 
 
@@ -73,6 +88,13 @@ def _late_start(pixels):
     """A pixel above the threshold loses a fixed charge unless its neighbour on one side is above it too."""
     lit = 1.0 * (pixels.charge > THRESHOLD)
     return -pixels.image(lit) * (pixels.image(lit, 1, 1) == 0)
+
+
+def _droop(pixels):
+    """Each pixel is lowered by a share of all the charge that was read before it in its row."""
+    image, widths = pixels.image(pixels.charge), pixels.row_widths
+    before = np.cumsum(image) - image
+    return np.repeat(before[offsets_of(widths)[:-1]], widths) - before
 
 
 # Each gives the change of every window's pixels for an amplitude of 1.
@@ -86,8 +108,12 @@ TUNING = {
     "cross-talk that adds charge": lambda p: p.image(p.charge, 2, 1) + p.image(p.charge, 5, 1),
     "leak of at most 100 counts": lambda p: p.leaked(np.minimum(100 / p.charge, 1), 4),
     "pedestal in the triggering cells": _offset_in_trigger,
-}
-HELD_OUT = {
+    "leak as the root of the charge": lambda p: p.leaked(np.sqrt(100 / p.charge), 0),
+    "leak as the square of the charge": lambda p: p.leaked(p.charge / 500, 1),
+    "leak of at most 60 counts, two pixels on": lambda p: p.leaked(np.minimum(60 / p.charge, 1), 3, 2),
+    "stretch of the faint rim": lambda p: p.displaced(p.offset.conj() * np.minimum(80 / p.charge, 1)),
+    "cross-talk of at most 150 counts": lambda p: p.image(np.minimum(p.charge, 150), 0, 1),
+    "trail three to five pixels on": lambda p: sum(p.leaked(1 / 3, 0, steps) for steps in (3, 4, 5)),
     "baseline that follows its row's charge": _row_baseline,
     "noise shared along a row": _shared_noise,
     "fixed loss at one edge of the track": _late_start,
@@ -95,15 +121,19 @@ HELD_OUT = {
         p.leaked(np.maximum(1 - 300 / p.charge, 0), direction) for direction in (2, 5)
     ),
 }
+HELD_OUT = {
+    "droop by the charge read earlier in the row": _droop,
+    "fixed charge beside pixels above 200 counts": lambda p: sum(
+        p.image(1.0 * (p.charge > 200), direction, 1) for direction in (1, 4)
+    ),
+    "gain that depends on the bearing from the centre": lambda p: p.image(
+        p.charge * np.sin(2 * np.angle(p.offset))
+    ),
+}
 
 
-def distorted(tracks, kind, amplitude):
-    """Tracks of `DETECTOR`, with the fault and the usual threshold. A kind of None changes nothing else."""
-    pixels = Pixels(tracks)
-    image = pixels.image(pixels.charge)
-    if kind:
-        image += amplitude * (TUNING | HELD_OUT)[kind](pixels)
-    # Rounding at random keeps a change of less than one count.
-    counts = np.floor(image + np.random.default_rng(0).random(len(image)))
-    counts = np.where(counts > THRESHOLD, counts, 0).astype(np.int16)
-    return Tracks(*lit_pixels(counts, pixels.edges, pixels.windows), tracks.events)
+def fault(pixels, kind):
+    """A function that gives the faulty tracks at an amplitude, in proportion to which they are modulated."""
+    change = (TUNING | HELD_OUT)[kind](pixels).astype(np.float32)
+    power = 0.5 if "noise" in kind else 1
+    return lambda amplitude: pixels.changed(np.float32(amplitude**power) * change)

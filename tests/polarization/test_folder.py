@@ -1,10 +1,12 @@
 """An observation's folder, as the archive lays it out, with real tracks."""
 
+import contextlib
 import gzip
 import html
 import json
 import re
 import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from astropy.io import fits
 
 from benchmarks._dag import run_stages
 from benchmarks._flight import POINTING, write_level2
+from densemble.errors import InputError
 from densemble.polarimetry import reconstruct as reconstruction
 from densemble.polarimetry.observation.folder import find_units
 from densemble.storage.columns import take
@@ -152,14 +155,50 @@ def test_level_2_alone_is_a_choice(observation, measured, refused, tmp_path):
     assert result["calibration"] == "modulation file" and abs(result["angle_deg"] - 71) < 10
 
 
-def test_a_row_of_the_table_may_be_a_folder(result, observation, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    source = observation.parent / "my source.reg"
-    (tmp_path / "table.csv").write_text(f"observation,file,source_region\nCrab,{observation},{source}\n")
-    (tmp_path / "mine.yaml").write_text("study: observations\ntable: table.csv\ngpus: false\n")
-    run_stages([tmp_path / "mine.yaml"])
-    ours = json.loads((tmp_path / "results/mine/observations/Crab.json").read_text())
+def studied(folder, row, **analysis):
+    """The result of the study `observations`, for a table of one row of a file and a source region."""
+    (folder / "table.csv").write_text(f"observation,file,source_region\nCrab,{row}\n")
+    study = {"study": "observations", "table": "table.csv", "gpus": False, "analysis": analysis}
+    (folder / "mine.yaml").write_text(json.dumps(study))
+    with contextlib.chdir(folder):
+        run_stages([folder / "mine.yaml"])
+    return json.loads((folder / "results/mine/observations/Crab.json").read_text())
+
+
+def write_third_part(folder, level1, bit=None):
+    """A later part of the observation, none of whose events are in Level 2. `bit` is set in its STATUS2."""
+    rows = fits.getdata(level1, "EVENTS")[:3000]
+    columns = [fits.Column(c.name, c.format, array=rows[c.name]) for c in rows.columns if c.name != "TIME"]
+    columns += [
+        fits.Column("TIME", "D", array=rows["TIME"] + 1000),
+        fits.Column("STATUS2", "16X", array=status(slice(0 if bit is None else None), bit or 0)[:3000]),
+    ]
+    table = fits.BinTableHDU.from_columns(columns, name="EVENTS")
+    table.header.update(POINTING, DETNAM="DU1")
+    table.writeto(folder / "event_l1" / "ixpe01001003_det1_evt1_v01.fits")
+
+
+def test_a_row_of_the_table_may_be_a_folder_with_an_unused_part(result, observation, level1, tmp_path):
+    folder = shutil.copytree(observation, tmp_path / "archive")
+    write_third_part(folder, level1)
+    ours = studied(tmp_path, f"{folder},{observation.parent / 'my source.reg'}")
     assert (ours["q"], ours["events"]) == (pytest.approx(result[0]["q"], abs=1e-6), result[0]["events"])
+    assert ours["files"][0]["removed"] == result[0]["files"][0]["removed"]
+    assert sum("so this part is not used" in warning for warning in ours["warnings"]) == 1
+
+
+def test_the_study_takes_a_folders_sources_on_board_as_the_command_does(
+    observation, densemble, measured, tmp_path
+):
+    folder, line = shutil.copytree(observation, tmp_path / "archive"), tmp_path / "line.fits"
+    with pytest.raises(InputError, match="STATUS2 marks no events"):
+        studied(tmp_path, f"{folder},", unpolarized=[str(folder)])
+    assert densemble("simulate", "--events", 3000, "--energy", 5.89, "-o", line).exit_code == 0
+    write_third_part(folder, line, bit=6)
+    ours = studied(tmp_path, f"{folder},", unpolarized=[str(folder)], energy=[5, 7])
+    command = measured(folder, "--unpolarized", folder, "--energy", 5, 7)
+    assert ours["spurious_error"] > 0
+    assert ours["spurious_correction"] == pytest.approx(command["spurious_correction"], abs=1e-5)
 
 
 def test_heasofts_output_is_read_with_or_without_its_pixels(level1, measured, tmp_path):

@@ -1,17 +1,47 @@
 """Spurious modulation: the mission's correction carried over, the sources on board, and the units' test."""
 
 import numpy as np
+import pytest
 
 from benchmarks.polarization_spurious import remainders
+from densemble.polarimetry.halo import ellipticities
 from densemble.polarimetry.model import load_model
 from densemble.storage.columns import join
 from tests.polarization.flight import FLIGHT
 from tests.polarization.toy import START, distance, events, power_law, write_level2
 
 
-def test_the_correction_carries_over_for_a_fault_that_it_was_not_tuned_on():
-    ((_, false, left, _, floor),) = remainders(["trail along a diagonal"], load_model(), 0.1, 8192, 2048)
-    assert false > 0.07 and left < 0.2 * false and 0.05 * false < floor < 0.2 * false
+def test_the_correction_removes_faults_of_bright_and_of_faint_pixels():
+    kinds = ["trail along a diagonal", "leak of at most 60 counts, two pixels on"]
+    bright, faint = remainders(kinds, load_model(), 0.06, 8192, 2048)
+    # The moments see a third of the second fault, so their correction alone would leave most of it.
+    assert faint.false > 1.5 * bright.false > 0.07
+    for row in (bright, faint):
+        assert row.left < row.floor + 2 * row.noise < 0.4 * row.false
+
+
+def test_halos_that_follow_the_source_leave_its_degree_alone(toy, rng, measured, tmp_path):
+    drawn = events(rng, power_law(rng, 60_000, 2), 0.8, 25)
+    listed = 2 * np.exp(2j * (drawn["phi_moments"] + np.radians(30))) - 0.002
+    level2 = write_level2(tmp_path / "level2.fits", drawn["time"], drawn["energy"], listed)
+
+    def with_halos(name, **columns):
+        path = toy.write(tmp_path / f"{name}.parquet", drawn | columns)
+        return measured(path, "--level2", level2, "--model", toy.folder)
+
+    halo = 0.1 * drawn["energy"] * np.exp(2j * drawn["phi"])
+    lacking, following = with_halos("lacking"), with_halos("following", halo_q=halo.real, halo_u=halo.imag)
+    assert abs(following["q"] - lacking["q"]) + abs(following["u"] - lacking["u"]) < 0.002
+    assert lacking["spurious_floor"] > 5 * following["spurious_floor"] > 0
+    assert ["halo_q" in " ".join(result["warnings"]) for result in (lacking, following)] == [True, False]
+
+
+def test_ellipticities_follow_their_weights():
+    # A bright row of three pixels, and a faint one above and one below: in pitches, at ±1 and at ±i√3.
+    column, row, charge = np.array([[10, 9, 10, 11, 10], [8, 10, 10, 10, 12], [1, 5, 9, 5, 1]], np.int16)
+    weights = np.column_stack([np.ones(10), np.arange(10)])
+    empty, cross = ellipticities(np.array([0, 0, 5]), column, row, charge, weights)
+    assert not empty.any() and cross == pytest.approx([(1 - 3) / (1 + 3), (5 - 3) / (5 + 3)])
 
 
 def test_a_fault_in_the_detectors_makes_the_units_disagree(toy, rng, measured, tmp_path):

@@ -5,12 +5,13 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from densemble.errors import InputError
 from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model import load_model
-from densemble.polarimetry.reconstruct import reconstruct
+from densemble.polarimetry.reconstruct import reconstruct, reconstruct_table
 from densemble.storage.parquet import read_columns, read_stamp
 from densemble.tracks.batch import Tracks, concatenate
 from densemble.tracks.files import read_tracks, write_tracks
@@ -151,3 +152,17 @@ def test_a_description_that_would_exhaust_memory_is_refused(tmp_path, samples):
     (folder / "model.json").write_text(json.dumps(stored))
     with pytest.raises(InputError, match="from another model"):
         load_model(folder)
+
+
+def test_a_table_of_a_file_or_of_tracks_holds_what_the_command_writes(densemble, tmp_path):
+    tracks, events = tmp_path / "tracks.parquet", tmp_path / "events.parquet"
+    assert densemble("simulate", "--events", 600, "--energy", 5, "-o", tracks).exit_code == 0
+    assert densemble("reconstruct", tracks, "-o", events, "--line", 5).exit_code == 0
+    written = pd.read_parquet(events).set_index("event")
+    for given in (str(tracks), read_tracks(tracks)):
+        table = reconstruct_table(given, line=5)
+        pd.testing.assert_frame_equal(table, written)
+        assert table.attrs["detector"]["reference"] == "line"
+    assert "phi" not in reconstruct_table(tracks, moments_only=True)
+    with pytest.warns(UserWarning, match="unlike the model's"):
+        reconstruct_table(tracks, line=2)

@@ -20,6 +20,7 @@ _HOMES = {
     "plot": "plots.results:plot",
     "plot_track": "plots.tracks:plot_track",
     "simulate": "tracks.simulation.to_file:simulate_tracks",
+    "reconstruct": "polarimetry.reconstruct:reconstruct_table",
     "adapt": "adaptation:adapt",
     "measure": "polarimetry.observation.measure:measure_polarization",
     "Analysis": "polarimetry.observation.settings:Analysis",
@@ -38,6 +39,7 @@ __all__ = [
     "moments",
     "plot",
     "plot_track",
+    "reconstruct",
     "simulate",
     "unfold",
 ]
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from densemble.plots.tracks import plot_track
     from densemble.polarimetry.observation.measure import measure_polarization as measure
     from densemble.polarimetry.observation.settings import Analysis
+    from densemble.polarimetry.reconstruct import reconstruct_table as reconstruct
     from densemble.stages.general.in_process import fit_ensemble
     from densemble.table_fit import fit
     from densemble.tracks.simulation.to_file import simulate_tracks as simulate

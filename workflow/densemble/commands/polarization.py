@@ -152,8 +152,7 @@ def command(
 
         export_folder(export, inputs)
     if export_level1:
-        from densemble.polarimetry.exports.heasoft import export_level1_copies
-        from densemble.polarimetry.exports.level1_copy import copy_name
+        from densemble.polarimetry.exports.level1_copy import copy_name, export_level1_copies
 
         files, level2 = expand(files, tracks=True)
         for copy in (export_level1 / copy_name(file) for file in files):

@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from densemble.parallel import ordered_map
 from densemble.polarimetry.events import EVENTS, UNITS
+from densemble.polarimetry.halo import measure_halos
 from densemble.polarimetry.thresholds import Thresholds
-from densemble.storage.atomic import refuse_overwrite
 from densemble.storage.formats import Format
 from densemble.storage.parquet import Columns, table_writer
 from densemble.tracks.batch import Tracks
@@ -68,6 +68,8 @@ def event_columns(tracks: Tracks, model: TrackModel | None, thresholds: Threshol
         for name, values in answers.items():
             columns[name] = np.zeros(len(tracks), np.float32)
             columns[name][good] = np.where(answered, values, 0)
+        halos = measure_halos(clusters, thresholds.cluster)
+        columns |= {"halo_q": halos.real.copy(), "halo_u": halos.imag.copy()}
     return columns | {
         name: values for name, values in known.items() if name.startswith(("true_", "mission_"))
     }
@@ -90,7 +92,6 @@ def write_events(
     `rows`, in rising order, selects events of a single file. `correct` changes their charges first, and
     `stamp` is added to the metadata.
     """
-    refuse_overwrite(output, paths)
     infos = [track_info(path) for path in paths]
     provenance = {
         **infos[0].provenance(),

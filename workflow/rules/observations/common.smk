@@ -6,6 +6,7 @@ from typing import NamedTuple
 from densemble.digest import PACKAGE
 from densemble.planning.driver import refusing
 from densemble.polarimetry.model_folder import BUNDLED
+from densemble.polarimetry.observation.folder import level1_files
 
 PAGE_TEMPLATE = Path(PACKAGE, "plots", "page.html")
 # Cautious, and for the densest files: Parquet takes about 100 bytes a track, and Level 1 ten times that.
@@ -19,12 +20,12 @@ class Tracks(NamedTuple):
     model: Path | None
     level2: tuple = ()
     particle_cuts: bool = True
-    on_board: bool = False
+    on_board: str | None = None
     line: float | None = None
 
     @property
     def label(self):
-        """From these alone, so that new rows rename nothing and files in two folders stay apart."""
+        """Made from these fields alone, so that a new row in the table renames no other file's events."""
         choice = (
             [*map(str, self.level2), self.particle_cuts, self.on_board]
             if self.level2 or self.on_board
@@ -42,8 +43,13 @@ def source(path, given):
     return Tracks(path, given.model, given.level2, given.particle_cuts, line=given.line)
 
 
-def unpolarized(path, given):
-    return Tracks(path, given.model, on_board=True)
+def unpolarized(given):
+    """A folder gives only the events of the sources on board, since its other events are the sky's."""
+    return [
+        Tracks(file, given.model, on_board="only" if path.is_dir() else "if any")
+        for path in given.unpolarized
+        for file in level1_files([path])
+    ]
 
 
 def whole(path, given):
@@ -53,13 +59,13 @@ def whole(path, given):
 def track_files(observation):
     given = observation.analysis
     yield from (choose(path, given) for path in observation.tracks for choose in (source, whole))
-    yield from (unpolarized(path, given) for path in given.unpolarized)
+    yield from unpolarized(given)
     yield from (whole(beam.path, given) for beam in given.polarized)
 
 
 with refusing():
     OBSERVATIONS = study.observations()
-TRACKS = {tracks.label: tracks for each in OBSERVATIONS.values() for tracks in track_files(each)}
+    TRACKS = {tracks.label: tracks for each in OBSERVATIONS.values() for tracks in track_files(each)}
 LEVEL1 = [
     whole(path, each.analysis).label
     for each in OBSERVATIONS.values()
@@ -84,7 +90,7 @@ def analysis(wildcards):
     beams = tuple(
         beam.model_copy(update={"path": whole(beam.path, given).events}) for beam in given.polarized
     )
-    flat = tuple(unpolarized(path, given).events for path in given.unpolarized)
+    flat = tuple(tracks.events for tracks in unpolarized(given))
     return given.model_copy(update={"unpolarized": flat, "polarized": beams, "line": None})
 
 

@@ -61,7 +61,7 @@ def calibrate_model(
     seed: int,
     threads: int | None = None,
 ) -> Calibration:
-    """A training detector's spread, asymmetry and trends of gain are left out, and its walls put in."""
+    """Simulate the training detector with wall conversions, and with no spread, asymmetry or gain trend."""
     plain = {
         "spread": Spread(),
         "asymmetry": Asymmetry(),

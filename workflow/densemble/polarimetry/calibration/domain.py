@@ -49,7 +49,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class _Residuals:
-    """With a row for each shape: tracks' values less those expected, their spread, and each drift's shift."""
+    """For each shape, a row: the tracks' residuals, their usual spread, and the shift from each drift."""
 
     charge: np.ndarray
     values: np.ndarray
@@ -86,7 +86,7 @@ class Domain(Settings):
 
     @classmethod
     def of(cls, typical: Events, varied: Mapping[str, Events], possible: Events) -> "Domain":
-        """From the nominal detector's gas conversions, those of varied detectors, and all that can occur."""
+        """Build it from gas conversions in the nominal and the varied detectors, and every kind of track."""
         charges, (low, medians, high) = _profile(typical, [0.16, 0.5, 0.84])
         varied_medians = {}
         for name, events in varied.items():

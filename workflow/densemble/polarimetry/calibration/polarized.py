@@ -52,7 +52,7 @@ def measured_modulation(beams: Sequence[Beam], subtracted: SpuriousMap | None = 
 
 
 def _check(beam: Beam) -> None:
-    """A wrong angle would lower the modulation factor, and so raise every degree, without a sign."""
+    """Refuse a beam that is modulated at another angle than stated: it would silently raise every degree."""
     weighted = beam.events["weight"] * beam.events["stokes"]
     direction = beam.polarization / abs(beam.polarization)
     total = weighted.sum() / direction

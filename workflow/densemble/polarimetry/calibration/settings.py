@@ -9,10 +9,10 @@ from densemble.settings import Settings
 
 class CalibrationSettings(Settings):
     events: int = Field(
-        default=4_000_000, ge=2_000, description="Unpolarized tracks in the nominal detector."
+        default=4_000_000, ge=2_000, le=10**9, description="Unpolarized tracks in the nominal detector."
     )
     varied_events: int = Field(
-        default=500_000, ge=1_000, description="Tracks in each of nine varied detectors."
+        default=500_000, ge=1_000, le=10**9, description="Tracks in each of nine varied detectors."
     )
     lowest_energy: float = Field(default=1.0, ge=1.0, description="keV.")
     highest_energy: float = Field(default=12.0, le=15.0, description="keV.")
@@ -34,6 +34,7 @@ class CalibrationSettings(Settings):
     shape_events: int | None = Field(
         default=None,
         ge=20_000,
+        le=10**9,
         description="Tracks for measuring a file's detector; null is half of `events`.",
     )
 

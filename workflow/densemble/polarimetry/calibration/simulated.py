@@ -76,7 +76,7 @@ class SimulatedDetectors:
         return [name for name in self.states if name != NOMINAL]
 
     def _shares(self, values: Values) -> np.ndarray:
-        """Of the nominal and each varied detector: a parabola or a line along each way of varying it."""
+        """The share of each simulated detector in a state, from a parabola or a line along each setting."""
         shares = dict.fromkeys(self._varied, 0.0)
         for cause in {name[:-1] for name in self._varied}:
             names = [name for name in self._varied if name[:-1] == cause]
@@ -98,7 +98,7 @@ def _coordinate(values: Values, cause: str) -> float:
 
 
 def _row_ratio(varied: Response, nominal: Response, name: str) -> np.ndarray:
-    """A sum's mean for a photon of each true energy, in one detector over the other, smoothed."""
+    """The ratio of two detectors' sums for each photon, as a smooth curve in true energy."""
     used, usual = varied.generated > 0, nominal.generated > 0
     means = getattr(nominal, name).sum(axis=1)[usual] / nominal.generated[usual]
     expected = np.interp(varied.centres[used], nominal.centres[usual], means) * varied.generated[used]

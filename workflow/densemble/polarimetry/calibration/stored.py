@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,6 @@ DOMAIN_FILE, RESPONSE_FILE = "domain.json", "response.parquet"
 NOMINAL = "nominal"
 RELEASED = Path(__file__).with_name("released")
 """The calibrations of models that were once bundled, by hash, for the events that they made."""
-Stored = TypeVar("Stored", Domain, Atlas)
 
 
 class Part(NamedTuple):
@@ -84,26 +83,28 @@ def write_calibration(folder: Path, calibration: Calibration) -> None:
             add({"part": np.full(len(cells), index, np.int8), "cell": cells, **sums})
 
 
-def read_domain(folder: Path, model_hash: str) -> Domain | None:
-    """None if the model has not been calibrated."""
-    return _read_part(folder, model_hash, "domain", Domain)
+class KnownTracks(NamedTuple):
+    """What `domain.json` says of the tracks that a model knows. Format 1 has no atlas."""
+
+    domain: Domain | None = None
+    atlas: Atlas | None = None
 
 
-def read_atlas(folder: Path, model_hash: str) -> Atlas | None:
-    return _read_part(folder, model_hash, "atlas", Atlas)
-
-
-def _read_part(folder: Path, model_hash: str, name: str, kind: type[Stored]) -> Stored | None:
+def read_known_tracks(folder: Path, model_hash: str) -> KnownTracks:
+    """Both parts are None if the model has not been calibrated."""
     path = folder / DOMAIN_FILE
     if not path.exists():
-        return None
+        return KnownTracks()
     stamp = DOMAIN.read(path)
     _check_model(stamp, model_hash, path)
-    return kind.parse(stamp[name], str(path)) if stamp.get(name) else None
+    return KnownTracks(
+        Domain.parse(stamp["domain"], str(path)) if stamp.get("domain") else None,
+        Atlas.parse(stamp["atlas"], str(path)) if stamp.get("atlas") else None,
+    )
 
 
 def read_calibration(folder: Path, model_hash: str) -> Calibration:
-    domain = read_domain(folder, model_hash)
+    domain, atlas = read_known_tracks(folder, model_hash)
     if domain is None:
         raise InputError(
             f"{folder}: this model has no calibration; use the folder that the workflow's calibrate rule "
@@ -118,7 +119,7 @@ def read_calibration(folder: Path, model_hash: str) -> Calibration:
         sums = (np.bincount(columns["cell"][rows], columns[name][rows], size**2) for name in SUMS)
         response = Response(part["step"], np.array(part["generated"]), *(s.reshape(size, size) for s in sums))
         parts[Part(*(part[name] for name in Part._fields))] = response
-    return Calibration(domain, parts, stamp, read_atlas(folder, model_hash))
+    return Calibration(domain, parts, stamp, atlas)
 
 
 def released_folder(model_hash: str) -> Path | None:

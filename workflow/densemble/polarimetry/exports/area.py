@@ -11,16 +11,12 @@ from densemble.errors import InputError
 from densemble.polarimetry.exports.responses import CENTRES, weights_at_centres
 from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.exposure import Exposure
+from densemble.polarimetry.observation.psf import Psf
 from densemble.polarimetry.observation.response_files import ResponseFile
 from densemble.polarimetry.observation.sky import IMAGE_CELL, pixel_arcsec
 
-# Without a CALDB: each unit's Gaussian and King profile (W, σ, N, r_c, η, with radii in seconds of arc), and
-# the angle in minutes of arc at which vignetting halves the area. Both follow ixpeobssim's calibration.
-_PROFILES = {
-    "DU1": (8.07e-4, 10.95, 1.903e-3, 5.03, 1.393),
-    "DU2": (7.69e-4, 12.29, 8.93e-4, 5.96, 1.369),
-    "DU3": (5.94e-4, 12.92, 1.051e-3, 7.82, 1.546),
-}
+# Without a CALDB: at each energy in keV, the angle in minutes of arc at which vignetting halves the area.
+# It follows ixpeobssim's calibration.
 _HALVING = {4.0: 10.3, 6.0: 9.2, 7.0: 6.65, 8.0: 5.4, 10.0: 4.5}
 _DITHER_ARCMIN, _DITHER_PERIODS = 1.6, (907, 101, 449)
 _POINTS = 20_000
@@ -36,7 +32,7 @@ class Area(NamedTuple):
 def collecting_area(
     pieces: Sequence[Exposure], given: Sequence[ResponseFile], library: Library, extended: bool
 ) -> Area | None:
-    """Of one file's exposures. None where neither the user nor a CALDB has an area."""
+    """The area for one file's exposures. None where neither the user nor a CALDB has an area."""
     first = pieces[0]
     file = library.among(given, first) if given else _in_caldb(first, library)
     if file is None:
@@ -93,14 +89,8 @@ def _aperture(pieces: Sequence[Exposure], centre: complex, library: Library) -> 
     """The share of a point source in the source region, less what the background region takes away."""
     first, view = pieces[0], pieces[0].sky
     assert view is not None and first.sky_axes is not None
-    file = library.find("psf", first)
-    profile = _PROFILES.get(first.unit or "", _PROFILES["DU1"])
-    if file:
-        profile = tuple(float(file.arrays("R_C")[name][0]) for name in ("W", "SIGMA", "N", "R_C", "ETA"))  # type: ignore[assignment]
-    gaussian, width, king, core, slope = profile
     radii = np.geomspace(0.01, 3000, 2000)
-    enclosed = 2 * gaussian * width**2 * (1 - np.exp(-((radii / width) ** 2) / 2))
-    enclosed += king * core**2 / (slope - 1) * (1 - (1 + (radii / core) ** 2) ** (1 - slope))
+    enclosed = Psf.of(first, library).enclosed(radii)
     steps = np.arange(_POINTS) + 0.5
     radius = np.interp(steps / _POINTS, enclosed / enclosed[-1], radii)
     if view.source is None:

@@ -120,7 +120,7 @@ def _mean_area(
 def _write_responses(
     measurement: Measurement, places: list[int], area: np.ndarray, stem: Path, keywords: dict[str, Any]
 ) -> bool:
-    """Whether there are responses for spectra too, which need the dispersion of true energies."""
+    """Write the cube's responses and, if the energy dispersion is known, the spectra's. Returns that."""
     sample, listed = measurement.sample, measurement.exposures[places[0]].responses
     own = sample.of_parts(places)
     events = join(

@@ -16,6 +16,7 @@ from densemble.polarimetry.observation.exposure import NETWORK_WEIGHT
 from densemble.polarimetry.observation.response_files import MODEL_KEYWORD
 from densemble.storage.atomic import atomic_path, refuse_overwrite
 from densemble.storage.parquet import read_columns, read_stamp
+from densemble.tracks.files import track_info
 from densemble.tracks.fits_info import events_table
 from densemble.tracks.fits_stream import FITS_BLOCK, Table, open_stream, parse_header
 
@@ -26,6 +27,30 @@ _NEW_TYPE = np.dtype(">f4")
 
 def copy_name(level1: Path) -> str:
     return re.sub(r"(\.fits?)?(\.gz)?$", "", level1.name, count=1, flags=re.IGNORECASE) + "_nn.fits"
+
+
+def export_level1_copies(
+    files: Sequence[Path], folder: Path, model: Path | None = None, line: float | None = None
+) -> list[Path]:
+    """Write NAME_nn.fits and the events NAME_nn.parquet for each file, and return the events' paths."""
+    # Torch takes seconds to import, and the workflow's copies, whose events exist, do not need it.
+    from densemble.polarimetry.model import load_model
+    from densemble.polarimetry.reconstruct import reconstruct_file
+
+    copies = [folder / copy_name(file) for file in files]
+    for file, copy in zip(files, copies, strict=True):
+        if file.suffix.lower() == ".parquet":
+            raise InputError(f"{file}: a Level-1 copy is made from a Level-1 FITS file; give that")
+        if copies.count(copy) > 1:
+            raise InputError(
+                f"{file}: another input has the same name, and so would their copies; rename one"
+            )
+        track_info(file)
+    network = load_model(model)
+    for file, copy in zip(files, copies, strict=True):
+        reconstruct_file(file, copy.with_suffix(".parquet"), network, line=line)
+        write_level1_copy(file, copy.with_suffix(".parquet"), copy)
+    return [copy.with_suffix(".parquet") for copy in copies]
 
 
 def write_level1_copy(level1: Path | str, events: Path | str, output: Path | str) -> None:

@@ -15,7 +15,6 @@ from densemble.polarimetry.calibration.spurious import SpuriousMap
 from densemble.polarimetry.calibration.state import DetectorState
 from densemble.polarimetry.calibration.stored import NOMINAL, Calibration
 from densemble.polarimetry.observation.exposure import Exposure
-from densemble.polarimetry.observation.reference_files import beyond_files, by_unit
 from densemble.polarimetry.observation.screening import findings_of
 from densemble.polarimetry.observation.settings import PolarizedFile
 from densemble.storage.columns import join, take
@@ -46,7 +45,7 @@ def from_simulation(
     gas_only: bool,
     notes: list[str],
 ) -> list[Calibrator]:
-    """At each exposure's own state of the detector. On the charge's scale, energies are Level 2's."""
+    """One calibrator for each measured state of the detector. `scale` is "charge" for Level 2's energies."""
     _check_conversions(exposures, calibration, scale, gas_only, notes)
     detectors = SimulatedDetectors(
         calibration.responses(scale, gas_only), calibration.states, scale == "charge"
@@ -125,7 +124,7 @@ def _check_conversions(
 
 
 def counts_per_kev(beams: Sequence[Exposure]) -> float:
-    """As the network reads the beams' charges."""
+    """The ADC counts for each keV, by the energies that the network gives the beams' tracks."""
     events = join([take(beam.events, beam.events["answered"]) for beam in beams])
     return float(np.median(events["pha"] / events["energy"]))
 
@@ -137,7 +136,7 @@ def from_polarized_files(
     maps: dict[tuple[int, ...], SpuriousMap],
     band: tuple[float, float],
 ) -> list[Calibrator]:
-    """Give the exposures with their strays: tracks brighter than any of the beams' are among those.
+    """Pass exposures that still have their strays, so that a source harder than the beams is noticed.
 
     `maps` are those subtracted from the beams.
     """
@@ -166,3 +165,30 @@ def _always(modulation: Modulation, energy: np.ndarray, factor: np.ndarray) -> M
 def _beam(exposure: Exposure, stated: PolarizedFile) -> Beam:
     polarization = stated.degree * np.exp(2j * np.radians(stated.angle_deg))
     return Beam(str(exposure.path), polarization, exposure.events)
+
+
+def beyond_files(exposure: Exposure, share: float, nodes: np.ndarray, kind: str) -> str:
+    """The message for an exposure whose energies the user's polarized or unpolarized files miss."""
+    known = f"{nodes[0]:.1f}" if len(nodes) == 1 else f"{nodes[0]:.1f} to {nodes[-1]:.1f}"
+    return (
+        f"{exposure.path}: {share:.0%} of the weight lies far from the {known} keV that the {kind} files "
+        "cover; add files at those energies, or cut with --energy"
+    )
+
+
+def by_unit(
+    exposures: Sequence[Exposure], references: Sequence[Exposure], kind: str
+) -> dict[tuple[int, ...], tuple[int, ...]]:
+    """Maps the places of exposures to those of their unit's `references`. An unnamed unit suits any."""
+    users: dict[tuple[int, ...], list[int]] = {}
+    for place, exposure in enumerate(exposures):
+        units = {None, exposure.unit}
+        chosen = tuple(n for n, other in enumerate(references) if other.unit in units or not exposure.unit)
+        if not chosen or len({references[n].unit for n in chosen} - {None}) > 1:
+            raise InputError(
+                f"{exposure.path}: from {exposure.unit or 'an unnamed detector unit'}, but the {kind} files "
+                f"are from {', '.join(sorted({str(other.unit) for other in references}))}; each unit needs "
+                "its own"
+            )
+        users.setdefault(chosen, []).append(place)
+    return {tuple(places): chosen for chosen, places in users.items()}

@@ -44,7 +44,7 @@ def _by_chance(first: int, second: int) -> float:
 
 
 def _fingerprints(exposure: Exposure) -> np.ndarray:
-    """A 64-bit digest of each event, sorted, from what no copy, conversion or clock correction changes."""
+    """A sorted 64-bit digest for each event, of the columns that survive copying and barycentring."""
     events = exposure.events
     if "pha" in events:
         columns = [events[name] for name in (*SHAPE_COLUMNS, "phi_moments")]

@@ -1,6 +1,7 @@
 """The event files in an observation's folder, as the archive names them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,3 +62,16 @@ def expand(paths: tuple[Path, ...], tracks: bool) -> tuple[tuple[Path, ...], tup
             files += unit.level1 if uses_tracks else unit.level2
             lists += unit.level2 * uses_tracks
     return tuple(files), tuple(lists)
+
+
+def level1_files(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """These paths, with each folder replaced by its Level-1 files."""
+    files: list[Path] = []
+    for path in paths:
+        found = [file for unit in find_units(path) for file in unit.level1] if path.is_dir() else [path]
+        if not found:
+            raise InputError(
+                f"{path}: has no Level-1 file, which holds the calibration sources; download event_l1"
+            )
+        files += found
+    return tuple(files)

@@ -27,7 +27,7 @@ def turned(exposure: Exposure) -> Exposure:
     if "turn" not in events:
         return exposure
     mirrored = events.get("mirrored", False)
-    own = {name: events[name] for name in ("stokes", "subtracted") if name in events}
+    own = {name: events[name] for name in ("stokes", "subtracted", "halo") if name in events}
     return exposure.with_columns(
         **{n: np.where(mirrored, z.conj(), z) * events["turn"] for n, z in own.items()}
     )

@@ -11,6 +11,7 @@ import numpy as np
 from densemble.errors import InputError
 from densemble.polarimetry.observation.ephemeris import is_barycentred
 from densemble.polarimetry.observation.exposure import Exposure
+from densemble.storage.streams import read_bytes
 from densemble.tracks.fits_stream import open_stream, read_layout
 
 
@@ -34,7 +35,7 @@ def read_good_times(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
 
 def _read_text(path: Path) -> np.ndarray:
     """XSELECT's and ftmgtime's text files have no names for their two columns."""
-    text = re.sub(r"[#!].*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
+    text = re.sub(r"[#!].*", "", read_bytes(path).decode("utf-8-sig", errors="replace"))
     lines = [re.split(r"\s*[\s,;]\s*", line.strip()) for line in text.splitlines() if line.strip()]
     try:
         bare = np.array(lines, float)

@@ -16,13 +16,13 @@ from densemble.polarimetry.calibration.domain import SHAPE_COLUMNS
 from densemble.polarimetry.calibration.state import DetectorState
 from densemble.polarimetry.calibration.stored import (
     Calibration,
-    read_atlas,
     read_calibration,
+    read_known_tracks,
     released_folder,
 )
 from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model_folder import ModelFolder, open_model_folder
-from densemble.polarimetry.observation.exposure import Exposure, Origin, added, equal_pieces
+from densemble.polarimetry.observation.exposure import Exposure, Origin, equal_pieces
 from densemble.polarimetry.observation.level2 import Level2Lists
 from densemble.polarimetry.observation.screening import findings_of
 from densemble.polarimetry.observation.selection import (
@@ -53,7 +53,7 @@ _NEEDED = (
     "weight_moments",
     *SHAPE_COLUMNS,
 )
-_OPTIONAL = ("time", "trg_id", "true_z", "x_moments", "y_moments")
+_OPTIONAL = ("time", "trg_id", "true_z", "x_moments", "y_moments", "halo_q", "halo_u")
 _EVEN_PIXELS = 0.05
 _POINTING = {"OBS_ID", "RA_OBJ", "RA_PNT"}
 
@@ -71,7 +71,7 @@ def is_events(path: Path) -> bool:
 
 
 def of_the_sky(exposure: Exposure, lists: Level2Lists | None, particle_cuts: bool) -> Exposure:
-    """The cuts that need no reconstruction."""
+    """The events that looked at the sky: the cuts on status, Level 2 and particles, which need no tracks."""
     exposure = observing(exposure)
     if lists is None:
         return exposure
@@ -80,7 +80,7 @@ def of_the_sky(exposure: Exposure, lists: Level2Lists | None, particle_cuts: boo
 
 
 def scan(path: Path) -> Exposure:
-    """A file of tracks or events with only what chooses among its rows, and their numbers as `row`."""
+    """The columns that the first cuts need, of a file of tracks or events, and the row numbers as `row`."""
     if is_events(path):
         with open_parquet(path) as file:
             stamp, count = stamp_of(file), file.metadata.num_rows
@@ -90,23 +90,26 @@ def scan(path: Path) -> Exposure:
     return _exposure(path, stamp, {"row": np.arange(count), **track_columns(path)})
 
 
-def selected_rows(
-    tracks: Path, level2: Sequence[Path], particle_cuts: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of a track file that survive in these Level-2 files, and their energies there in keV."""
-    chosen = of_the_sky(scan(tracks), Level2Lists(level2), particle_cuts)
+def listed_rows(tracks: Path, level2: Sequence[Path], particle_cuts: bool = True) -> Exposure:
+    """The rows of a track file that survive in these Level-2 files. One part of several may have none."""
+    return of_the_sky(scan(tracks), Level2Lists(level2), particle_cuts)
+
+
+def selected_rows(tracks: Path, level2: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the `listed_rows`, of which there must be some, and their energies in Level 2 in keV."""
+    chosen = listed_rows(tracks, level2)
     if not len(chosen):
         raise not_in_level2(chosen, level2)
     return chosen.events["row"], chosen.events["energy"]
 
 
-def rows_on_board(tracks: Path) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
-    """Those of the unpolarized calibration sources and their lines in keV, unless the file has none."""
+def rows_on_board(tracks: Path) -> Exposure:
+    """The rows of the unpolarized calibration sources, each with its source's line as its energy."""
     rows = scan(tracks)
-    energies = np.zeros(len(rows), np.float32)
+    energy = np.zeros(len(rows), np.float32)
     for line in lines_on_board(rows):
-        energies[from_source_on_board(rows, line).events["row"]] = line
-    return (np.flatnonzero(energies), energies[energies > 0]) if energies.any() else (None, None)
+        energy[from_source_on_board(rows, line).events["row"]] = line
+    return rows.with_columns(energy=energy).keep(energy > 0, "of no source on board")
 
 
 def not_in_level2(exposure: Exposure, level2: Sequence[Path]) -> InputError:
@@ -117,9 +120,10 @@ def not_in_level2(exposure: Exposure, level2: Sequence[Path]) -> InputError:
 
 
 class Reader:
-    """Reads files with one model (None is the bundled one). All must have been reconstructed alike.
+    """Reads files of tracks or events, and refuses events that were reconstructed in different ways.
 
-    If the `simulation` calibrates, that must have been with this model.
+    `model` reconstructs tracks; None is the bundled one. If `simulation` is to calibrate the events, they
+    must come from that model too.
     """
 
     def __init__(self, model: Path | None, simulation: bool, notes: list[str]) -> None:
@@ -127,9 +131,9 @@ class Reader:
         self._first: tuple[Path, _Method] | None = None
 
     def read(self, path: Path, choose: Choice, line: float | None = None) -> Iterator[Exposure]:
-        """In pieces, the chosen events that have a track. Only chosen tracks are reconstructed.
+        """The events that pass `choose` and have a track, in pieces. No other track is reconstructed.
 
-        Their energy scale is Level 2's if the choice joins one, or else that of a known `line` in keV.
+        Level 2 sets their energy scale if `choose` joins one; otherwise a known `line` in keV may.
         """
         if is_events(path):
             yield from (_with_track(choose(piece)) for piece in self._pieces(path, path))
@@ -147,15 +151,14 @@ class Reader:
                 decoded = ordered_map(operator.call, track_chunks(path, rows=rows))
                 write_tracks(tracks := Path(folder, "tracks.parquet"), decoded, track_info(path).provenance())
             chosen_rows = rows if removed and tracks == path else None
-            reconstruct_file(tracks, events, self._model, rows=chosen_rows, energies=energies, line=line)
-            for piece in self._pieces(events, path):
-                piece = _with_track(choose(piece))
-                yield replace(piece, removed=added([removed, piece.removed]))
-                removed = {}
+            reconstruct_file(
+                tracks, events, self._model, rows=chosen_rows, energies=energies, line=line, removed=removed
+            )
+            yield from (_with_track(choose(piece)) for piece in self._pieces(events, path))
 
     def can_use(self, line: float) -> bool:
         """Whether the model can measure a detector's gain from this line."""
-        atlas = read_atlas(self._model_folder.folder, self._model_folder.hash)
+        atlas = read_known_tracks(self._model_folder.folder, self._model_folder.hash).atlas
         return atlas is not None and atlas.energies[0] <= line <= atlas.energies[1]
 
     @property
@@ -203,8 +206,10 @@ class Reader:
             if count
             else [nothing]
         )
+        # The first piece carries the count of the rows that were cut before reconstruction.
+        removed = stamp.get("removed", {})
         for columns in pieces:
-            exposure = _exposure(path, stamp, _as_terms(columns, path))
+            exposure, removed = replace(_exposure(path, stamp, _as_terms(columns, path)), removed=removed), {}
             if exposure.origin == "flight" and not stamp.get("equalized"):
                 self._notes.extend(_unequalized(findings_of(exposure).state))
             yield exposure
@@ -239,6 +244,8 @@ def _as_terms(columns: Columns, path: Path) -> Columns:
         if not np.isfinite(columns[name]).all():
             raise InputError(f"{path}: its column {name} has gaps; reconstruct its tracks again")
     columns = {n: v.astype(np.float32) if v.dtype == float and n != "time" else v for n, v in columns.items()}
+    if "halo_q" in columns and "halo_u" in columns:
+        columns["halo"] = columns.pop("halo_q") + 1j * columns.pop("halo_u")
     twice = 2 * columns.pop("phi")
     return columns | {
         "stokes": 2 * (np.cos(twice) + 1j * np.sin(twice)),

@@ -37,6 +37,7 @@ _KEPT = (
     "energy",
     "factor",
     "subtracted",
+    "false_halo",
     "time",
     "trg_id",
     "phase",
@@ -258,6 +259,11 @@ def _warnings(measurement: Measurement) -> Iterator[str]:
         )
     if measurement.fit:
         yield from measurement.fit.warnings()
+    if old := [e for e in exposures if e.correction == "carried over" and "false_halo" not in e.events]:
+        yield (
+            f"{old[0].path.name} has no columns halo_q and halo_u, so spurious modulation is subtracted only "
+            "roughly, and its floor is high. Reconstruct its tracks again."
+        )
     if (test := measurement.agreement) and test.chance < _LEAST_CHANCE:
         yield (
             f"The detector units disagree (χ² = {test.chi2:.1f} for {test.degrees_of_freedom} degrees of "

@@ -2,6 +2,9 @@
 
 Level 2 holds z = 2 exp(2iφ) − c, turned to the sky, where c is the event's correction. So |z| is exactly 2 if
 nothing was subtracted, and otherwise 2 − |z| is the part of c that lies along z.
+
+That correction is for the moment analysis. A fault that acts on faint pixels misleads the network more than
+the moments, and one of bright pixels less. The tracks show that difference in their halos (see `halo`).
 """
 
 from dataclasses import replace
@@ -11,6 +14,8 @@ import numpy as np
 from densemble.errors import InputError
 from densemble.polarimetry.calibration.curves import Curve
 from densemble.polarimetry.observation.exposure import Exposure
+from densemble.polarimetry.observation.screening import findings_of
+from densemble.storage.parquet import Columns
 
 # Well above the rounding of single precision, and below any real correction.
 _SHOWN = 1e-4
@@ -21,14 +26,19 @@ _MOMENTS_FACTOR = Curve(
     np.array([1.5, 2.0, 2.7, 3.0, 3.7, 4.5, 5.9, 6.4, 8.0]),
     np.array([0.045, 0.132, 0.267, 0.308, 0.366, 0.402, 0.463, 0.483, 0.515]),
 )
-# The degree that a fault fakes for the network over that for the moments, and twice the scatter about it
-# among kinds of fault and bands of energy: see `python -m benchmarks polarization_spurious`.
-_RATIO = Curve(np.array([2.4, 3.6, 4.5, 6.0]), np.array([1.0, 0.85, 0.84, 0.93]))
-_SPREAD = 0.12
+# The false degree that the network sees over the one that the moments see, against energy. It is fitted to
+# the tuning faults of `python -m benchmarks polarization_spurious`.
+_RATIO = Curve(np.array([2.3, 2.9, 3.9, 6.0]), np.array([0.98, 0.83, 0.73, 0.68]))
+# The share of each part of the correction that those faults showed to be in doubt, against the zero
+# suppression in ADC counts at the model's gain. A higher one hides the rim that the halo measures.
+_SUPPRESSIONS, _DOUBTS = (20, 36), (0.15, 0.32)
+# Events stored without halos cannot show a fault of faint pixels, which may double the false degree.
+_DOUBT_WITHOUT_HALOS = 1.0
+_BAND_WIDTH = 0.15  # in the logarithm of energy
 
 
 def read_back(listed: np.ndarray) -> np.ndarray | None:
-    """For each event a value whose mean over any selection is that of c; None if nothing was subtracted."""
+    """An estimate of c for each event, right in any selection's mean. None if nothing was subtracted."""
     length = np.abs(listed)
     if not _has_usual_length(length) or np.mean(np.abs(length - 2) > _SHOWN) < _LEAST_CORRECTED:
         return None
@@ -58,15 +68,34 @@ def false_polarization(correction: np.ndarray, energy: np.ndarray) -> np.ndarray
     return _RATIO(energy) * correction / _MOMENTS_FACTOR(energy)
 
 
-def carried_over(exposure: Exposure, modulation: np.ndarray) -> Exposure:
-    """Subtract from tracks on the sky the polarization that Level 2's correction stands for.
+def false_halo(events: Columns) -> np.ndarray:
+    """Each track's false Q + iU beyond the mission's correction. It is noisy, and right in the mean.
 
-    `modulation` is what a fully polarized source gives each track.
+    The network's weighted Q + iU holds all that a track says of the source's polarization. So the part of
+    the halo that does not correlate with it is blind to the source, and its mean is the detector's alone.
+    """
+    halo, stokes, weight = events["halo"], events["stokes"], events["weight"].astype(float) ** 2
+    band = (np.log(np.maximum(events["energy"], 1)) / _BAND_WIDTH).astype(np.intp)
+    together, alone = (np.bincount(band, weight * (z * stokes.conj()).real) for z in (halo, stokes))
+    return (halo - (together / np.maximum(alone, 1e-30))[band] * stokes).astype(np.complex64)
+
+
+def carried_over(exposure: Exposure, modulation: np.ndarray) -> Exposure:
+    """Subtract from tracks on the sky the polarization that Level 2's correction and their halos stand for.
+
+    `modulation` is what a fully polarized source gives each track. The halos' part of the column `subtracted`
+    is kept as `false_halo`, because its error is independent of the other part's.
     """
     events = exposure.events
     correction = read_back(events["listed"])
     if correction is None:
         return exposure
     false = (modulation * false_polarization(correction, events["energy"])).astype(np.complex64)
+    doubt = _DOUBT_WITHOUT_HALOS
+    if "halo" in events:
+        state = findings_of(exposure).state
+        doubt = float(np.interp(state.values["threshold"] if state else 0, _SUPPRESSIONS, _DOUBTS))
+        exposure = exposure.with_columns(false_halo=false_halo(events))
+        false += exposure.events["false_halo"]
     corrected = exposure.with_columns(stokes=events["stokes"] - false, subtracted=false)
-    return replace(corrected, correction="carried over", doubt=_SPREAD)
+    return replace(corrected, correction="carried over", doubt=doubt)

@@ -88,7 +88,7 @@ def _observation(
             settings[column] = given[0]
     analysis = Analysis.parse(settings, f"{table.path}, observation {name!r}, with the study's analysis")
     for path in analysis.files():
-        if not path.is_file():
+        if not (path.is_file() or (path.is_dir() and path in analysis.unpolarized)):
             raise InputError(
                 f"analysis: there is no file {path} (a relative path starts from the working folder)"
             )

@@ -164,7 +164,7 @@ class _Budget:
         self._sample = sample
         self._scale_errors: dict[str | None, float] = defaultdict(float)
         self._shifts: dict[str, float] = defaultdict(float)
-        self._doubted: dict[str | None, complex] = defaultdict(complex)
+        self._doubted: dict[tuple[str | None, str], complex] = defaultdict(complex)
         self._subtracted, self._unmapped = 0j, 0.0
 
     def add(self, index: int, part: Part) -> None:
@@ -177,9 +177,12 @@ class _Budget:
         for cause, shift in modulation.shifts_of_sum(energy, scaled).items():
             self._shifts[cause] += shift
         if "subtracted" in events:
-            subtracted = complex((events["factor"] * events["weight"]) @ events["subtracted"])
+            weight = events["factor"] * events["weight"]
+            subtracted = complex(weight @ events["subtracted"])
+            by_halos = complex(weight @ events["false_halo"]) if "false_halo" in events else 0j
             self._subtracted += subtracted
-            self._doubted[part.unit] += part.doubt * subtracted
+            self._doubted[part.unit, "maps"] += part.doubt * (subtracted - by_halos)
+            self._doubted[part.unit, "halos"] += part.doubt * by_halos
         if part.bound:
             # It varies across the chip, so the background region's share need not cancel the source's.
             self._unmapped += np.abs(events["factor"]) * events["weight"] @ spurious_bound(energy, part.bound)

@@ -61,7 +61,7 @@ def screen_by_files(
 
 
 def common_scale(exposures: Sequence[Exposure]) -> float:
-    """What the first exposure's charges were divided by. Either all were brought to one scale, or none."""
+    """The gain that the first exposure's charges were divided by. All or none must have been rescaled."""
     states = [findings_of(exposure).state for exposure in exposures]
     rescaled = [e for e, state in zip(exposures, states, strict=True) if state and state.scale != 1]
     if rescaled and None in states:

@@ -87,8 +87,9 @@ class Selector:
         """A file with events of the unpolarized sources on board gives those, and any other all its own."""
         exposures = []
         for path in self._sources.unpolarized:
-            lines = selection.lines_on_board(scan(path))
-            if not lines and path not in self._analysis.unpolarized:
+            lines = selection.lines_on_board(rows := scan(path))
+            # The workflow leaves an empty event file for each file of a folder that has no such events.
+            if not lines and (not len(rows) or path not in self._analysis.unpolarized):
                 continue
             exposures += [self.reference(path, line) for line in lines] or [self.reference(path)]
         if self._sources.unpolarized and not exposures:

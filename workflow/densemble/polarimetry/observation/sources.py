@@ -6,7 +6,7 @@ from pathlib import Path
 
 from densemble.errors import InputError
 from densemble.parallel import ordered_map
-from densemble.polarimetry.observation.folder import expand, find_units
+from densemble.polarimetry.observation.folder import expand, level1_files
 from densemble.polarimetry.observation.inputs import is_events
 from densemble.polarimetry.observation.lists import check_areas
 from densemble.polarimetry.observation.mission_files import has_pixels, is_list
@@ -85,16 +85,3 @@ def find_sources(paths: Sequence[Path], analysis: Analysis) -> Sources:
         )
     check_areas(lists)
     return Sources(tracks, lists, level2, level1_files(analysis.unpolarized))
-
-
-def level1_files(paths: Sequence[Path]) -> tuple[Path, ...]:
-    """A folder stands for its Level-1 files."""
-    files: list[Path] = []
-    for path in paths:
-        found = [file for unit in find_units(path) for file in unit.level1] if path.is_dir() else [path]
-        if not found:
-            raise InputError(
-                f"{path}: has no Level-1 file, which holds the calibration sources; download event_l1"
-            )
-        files += found
-    return tuple(files)

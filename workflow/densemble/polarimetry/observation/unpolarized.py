@@ -8,8 +8,8 @@ import numpy as np
 from densemble.errors import InputError
 from densemble.polarimetry.calibration.curves import share_beyond
 from densemble.polarimetry.calibration.spurious import SpuriousMap, spurious_bound
+from densemble.polarimetry.observation.calibrating import beyond_files, by_unit
 from densemble.polarimetry.observation.exposure import Exposure, within
-from densemble.polarimetry.observation.reference_files import beyond_files, by_unit
 from densemble.polarimetry.observation.settings import USUAL_BOUND
 
 # The share of an exposure's weight that the maps may leave out before it is refused.
