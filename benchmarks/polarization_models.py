@@ -14,7 +14,7 @@ from densemble.polarimetry.fitting.fit import fit_model
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.sample import Sample
 
-SECONDS, PERIOD, START = 200_000, 7.3, 226_022_400
+SECONDS, PERIOD, START = 20_000, 7.3, 226_022_400
 PULLS, CONSTANT_SOURCES = 1020, 500
 # In ixpeobssim's code, of E in keV and t in seconds; angles are in radians.
 TURN = f"(2 * np.pi * (t / {PERIOD} - 0.3))"
@@ -29,24 +29,24 @@ def wobbling(phase, degree=0.5, angle_deg=0, swing_deg=10):
 
 # For each model: the true degree and angle, the true parameters, and the events of one observation.
 SOURCES = {
-    "constant": ("0.7 + 0 * E", "0.5 + 0 * E", {"degree": 0.7, "angle_deg": ANGLE}, 6000),
+    "constant": ("0.7 + 0 * E", "0.5 + 0 * E", {"degree": 0.7, "angle_deg": ANGLE}, 3000),
     "linear": (
         "(0.3 + 0.06 * (E - 1)).clip(0, 1)",
         "0.5 + 0 * E",
         {"degree": 0.3, "degree_slope": 0.06, "angle_deg": ANGLE},
-        10_000,
+        6000,
     ),
     "power": (
         "0.7 * (E / 4) ** 0.3",
         "0.5 + 0 * E",
         {"degree": 0.7, "degree_index": 0.3, "angle_deg": ANGLE},
-        10_000,
+        6000,
     ),
     "rotating": (
         "0.7 + 0 * E",
-        f"0.5 + np.radians(80) * (t - {START}) / 86400",
-        {"degree": 0.7, "rate_deg_per_day": 80, "angle_deg": ANGLE},
-        6000,
+        f"0.5 + np.radians(800) * (t - {START}) / 86400",
+        {"degree": 0.7, "rate_deg_per_day": 800, "angle_deg": ANGLE},
+        3000,
     ),
     "rotating-vector": (
         "0.9 + 0 * E",
@@ -58,24 +58,36 @@ SOURCES = {
             "obliquity_deg": np.degrees(0.9),
             "phase_zero": 0.3,
         },
-        20_000,
+        8000,
     ),
     wobbling: (
         "0.7 + 0 * E",
         f"0.5 + 0.4 * np.sin(2 * np.pi * t / {PERIOD})",
         {"degree": 0.7, "angle_deg": ANGLE, "swing_deg": np.degrees(0.4)},
-        6000,
+        3000,
     ),
 }
 
 
 def _observations(folder, degree, angle, count, events):
     """`count` functions that each fit one observation, of about so many events from 2 to 8 keV."""
-    spectrum = f"power_law({count * events / SECONDS / 8}, 2.0)"
+    spectrum = f"power_law({count * events / SECONDS / 12.5}, 2.0)"
     polarization = ", ".join(f"lambda E, t, ra, dec: {each}" for each in (degree, angle))
     source = f"xPointSource('source', RA, DEC, {spectrum}, {polarization})"
     lists = simulated(
-        folder, "source", source, SECONDS, "--overwrite", "True", "--deadtime", "0", background=False
+        folder,
+        "source",
+        source,
+        SECONDS,
+        "--overwrite",
+        "True",
+        "--deadtime",
+        "0",
+        "--scdata",
+        "False",
+        "--timelinedata",
+        "False",
+        background=False,
     )
     whole = measure_polarization(lists, caldb=caldb())
     parts = [
@@ -131,7 +143,7 @@ def run():
         # Where a constant is barely seen, a search has the most room to find something.
         for degree in (0.1, 0.7):
             alarms = dict.fromkeys(list(SOURCES)[1:], 0)
-            for fit in _observations(Path(name), f"{degree} + 0 * E", "0.5 + 0 * E", CONSTANT_SOURCES, 2000):
+            for fit in _observations(Path(name), f"{degree} + 0 * E", "0.5 + 0 * E", CONSTANT_SOURCES, 1000):
                 for model in alarms:
                     alarms[model] += fit(model).significance_over_constant > 2.5758
             for model, count in alarms.items():
