@@ -1,8 +1,9 @@
 """Pulls and false alarms of `--fit`, on Level-2 lists from ixpeobssim's `xpobssim`.
 
-Each long list is dealt out, event by event, into observations that share none.
+Each unit's long list is dealt out, event by event, into observations that share none.
 """
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -90,22 +91,18 @@ def _observations(folder, degree, angle, count, events):
         background=False,
     )
     whole = measure_polarization(lists, caldb=caldb())
-    parts = [
-        p._replace(events=p.events | {"phase": p.events["time"] / PERIOD % 1}) for p in whole.sample.parts
-    ]
-    exposures = [
-        exposure.with_columns(phase=part.events["phase"])
-        for exposure, part in zip(whole.exposures, parts, strict=True)
-    ]
 
-    def fitted(sample, model):
-        return fit_model(
-            sample, exposures, whole.analysis.model_copy(update={"fit": model}), sample.estimate()
-        )
+    def fitted(sample, exposure, model):
+        analysis = whole.analysis.model_copy(update={"fit": model})
+        return fit_model(sample, [exposure], analysis, sample.estimate())
 
     for index in range(count):
-        own = [part.of(slice(index, None, count)) for part in parts]
-        yield partial(fitted, Sample.of(own, whole.sample.calibrators, {}).band(2, 8))
+        unit, shares = index % len(lists), -(-count // len(lists))
+        part = whole.sample.parts[unit].of(slice(index // len(lists), None, shares))
+        phase = part.events["time"] / PERIOD % 1
+        calibrator = replace(whole.sample.calibrators[unit], exposures=(0,))
+        sample = Sample.of([part._replace(events=part.events | {"phase": phase})], [calibrator], {})
+        yield partial(fitted, sample.band(2, 8), whole.exposures[unit].with_columns(phase=phase))
 
 
 def _pulls(fit, truths):
@@ -128,17 +125,18 @@ def run():
     rows = {}
     with TemporaryDirectory() as name:
         for model, (degree, angle, truths, events) in SOURCES.items():
-            fits = [
+            fits = (
                 fit(model) for fit in _observations(Path(name), degree, angle, PULLS // len(truths), events)
-            ]
-            pulls = np.array([list(_pulls(fit, truths)) for fit in fits])
+            )
+            figures = np.array([[fit.goodness.p_value, *_pulls(fit, truths)] for fit in fits])
+            chances, pulls = figures[:, 0], figures[:, 1:]
             rows[model] = {
                 "model": _name(model),
                 "pulls": pulls.size,
                 "mean": round(pulls.mean(), 3),
                 "width": round(pulls.std(), 3),
                 "worst parameter's mean": round(np.abs(pulls.mean(axis=0)).max(), 2),
-                "poor fits at 95%": f"{np.mean([fit.goodness.p_value < 0.05 for fit in fits]):.1%}",
+                "poor fits at 95%": f"{np.mean(chances < 0.05):.1%}",
             }
         # Where a constant is barely seen, a search has the most room to find something.
         for degree in (0.1, 0.7):

@@ -84,9 +84,20 @@ def test_a_turning_angle_is_found_where_a_constant_shows_nothing(rng):
     assert fit.scan.values[np.argmax(fit.scan.chi_squared)] == pytest.approx(80, abs=8)
 
 
+@pytest.mark.parametrize("angle_deg", [-72, 18, 89])
+def test_a_fixed_slope_leaves_the_degree_positive(rng, angle_deg):
+    columns = observe(rng, 5000, lambda columns: stokes(0.8, angle_deg))
+    fit, constant = (
+        fitted(columns, "linear", degree_slope={"lower": 0, "upper": 0}),
+        fitted(columns, "constant"),
+    )
+    assert fit.values == pytest.approx(constant.values, abs=1e-3)
+
+
 def test_a_wrong_model_fits_poorly(rng):
     columns = observe(rng, 30_000, partial(turning, degree=0.5), days=1)
     assert fitted(columns, "constant").goodness.p_value < 1e-6 < fitted(columns, "rotating").goodness.p_value
+    assert fitted(observe(rng, 30_000, dipole), "constant").goodness.p_value < 1e-6
     assert "fits poorly" in " ".join(fitted(columns, "constant").warnings())
 
 
@@ -237,7 +248,7 @@ def test_the_command_fits_a_users_function_of_phase_and_position(listed, measure
     result = measured(*words, *options)
     found = result["fit"]["parameters"]
     assert abs(found["twist"]["value"] - 1) < 3.5 * found["twist"]["error"] < 0.2
-    assert abs(found["degree"]["value"]) == pytest.approx(0.5, abs=0.07)
+    assert found["degree"]["value"] == pytest.approx(0.5, abs=0.07)
     assert found["turns"] == {"value": 0.5, "error": 0, "systematic": 0, "profile_interval": [0.5, 0.5]}
     assert "--fix turns=0.5" in result["command"] and "--bounds twist=-3.0:3.0" in result["command"]
     assert "68% profile interval" in densemble("polarization", *words, *options).stdout
@@ -250,6 +261,8 @@ def test_the_command_fits_a_users_function_of_phase_and_position(listed, measure
         (("--fit", "linear", "--fix", "slope=1"), "no parameter 'slope'; it has degree"),
         (("--fix", "degree=1"), "parameters is a setting of fit"),
         (("--fit", "rotating", "--bounds", "rate_deg_per_day=-1e9:1e9"), "narrow them"),
+        (("--fit", "rotating", "--start", "rate_deg_per_day=9000"), "give it bounds too"),
+        (("--fit", "Rotating_Vector", "--fix", "degree=40"), "for 40%, give 0.4"),
         (("--fit", "own.py:plain"), "casadi"),
         (("--fit", "own.py:branch"), "casadi.if_else"),
         (("--fit", "own.py:single"), "return the degree and the angle"),

@@ -10,7 +10,7 @@ from densemble.likelihood.solver import ConvergenceError
 from densemble.polarimetry.fitting import residuals
 from densemble.polarimetry.fitting.errors import errors_of
 from densemble.polarimetry.fitting.grid import FittedEvents, Grid
-from densemble.polarimetry.fitting.models import RATE, SourceModel, source_model
+from densemble.polarimetry.fitting.models import AMPLITUDES, RATE, SourceModel, source_model
 from densemble.polarimetry.fitting.problem import Fitted, Optimum, Problem
 from densemble.polarimetry.fitting.result import ModelFit, Scan
 from densemble.polarimetry.fitting.search import Search, search, spread_points
@@ -67,6 +67,7 @@ def fit_model(
         else polarized,
         significance_over_constant=changing if model.variables else None,
         goodness=residuals.goodness(problem, best),
+        tested_along=events.variables,
         other_optima=[Optimum(o.values, o.gain - best.gain) for o in optima[1:]],
         reference_time=events.reference_time if "days" in model.variables else None,
         in_true_energy=all(events.origins),
@@ -80,7 +81,8 @@ def _search(model: SourceModel, grid: Grid, constant: complex, seed: int) -> Sea
     flattest = model.each("start")
     if not np.isfinite(model.stokes(grid.nodes_of(model), flattest)).all():
         raise InputError(
-            f"{model.name}: has no value for some events at its starting parameters; give other starts"
+            f"{model.name}: has no value for some events at its starting parameters; give other starts, "
+            "and use casadi's or numpy's functions, not math's"
         )
     if not model.scaled:  # the built-in models start as constants
         flat = grid.terms[1] @ np.full(len(grid.measured_energy), constant)
@@ -104,20 +106,27 @@ def _rivals(problem: Problem, starts: np.ndarray, blur: float = 0) -> list[Fitte
         if distinct and optimum.gain < distinct[0].gain * (1 - blur) - _RIVAL:
             break
         if all(_size(problem, optimum.stokes - other.stokes) > 1 for other in distinct):
-            distinct.append(
-                problem.at(_usual_form(problem, optimum.values)) if problem.model.scaled else optimum
-            )
+            distinct.append(_usual_form(problem, optimum))
     return distinct
 
 
-def _usual_form(problem: Problem, values: np.ndarray) -> np.ndarray:
+def _usual_form(problem: Problem, fitted: Fitted) -> Fitted:
     """The same curve with a positive degree, and with angles and phases in their usual ranges."""
-    model, names = problem.model, np.array(list(problem.model.unknowns))
-    degrees = model.degree_and_angle(problem.nodes, values)[0].mean(axis=1)
-    if degrees @ problem.grid.cells.response < 0:
-        values = np.where(np.isin(names, model.scaled), -values, values) + 90 * (names == "angle_deg")
-    first, period = model.each("first"), model.each("period")
-    return np.where(np.isnan(period), values, (values - first) % period + first)
+    model, values, names = problem.model, fitted.values, np.array(list(problem.model.unknowns))
+    if model.degree_and_angle(problem.nodes, values)[0].mean(axis=1) @ problem.grid.cells.response < 0:
+        values = np.where(np.isin(names, AMPLITUDES), -values, values) + 90 * (names == "angle_deg")
+        fitted = _if_the_same(problem, fitted, values)
+    values = np.where(names == "angle_deg", (fitted.values + 90) % 180 - 90, fitted.values)
+    fitted = _if_the_same(problem, fitted, values)
+    return _if_the_same(problem, fitted, np.where(names == "phase_zero", fitted.values % 1, fitted.values))
+
+
+def _if_the_same(problem: Problem, fitted: Fitted, values: np.ndarray) -> Fitted:
+    allowed = (values >= problem.model.each("lower")) & (values <= problem.model.each("upper"))
+    if not allowed.all() or np.allclose(values, fitted.values):
+        return fitted
+    other = problem.at(values)
+    return other if _size(problem, other.stokes - fitted.stokes) < 0.01 else fitted
 
 
 def _size(problem: Problem, stokes: np.ndarray) -> float:

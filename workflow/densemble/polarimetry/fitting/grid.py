@@ -21,6 +21,7 @@ DAY = 86400
 _ENERGY_STEP = 0.08
 _MOST_CELLS, _MOST_WITH_NEBULA, _MOST_NODES = 4_000_000, 2100, 50_000
 _PROBES = 1024
+_FEWEST_PARTS = (8, 64, 16)  # along each variable, for a model of none, one and more
 _NEEDED = {"time": "time", "days": "time", "phase": "phase", "ra": "sky_x", "dec": "sky_x"}
 _MENDS = {
     "time": "has no times, which the model needs; give events that have TIME",
@@ -76,11 +77,12 @@ class FittedEvents:
 
     @classmethod
     def of(cls, sample: Sample, exposures: Sequence[Exposure], wanted: Sequence[str]) -> "FittedEvents":
-        """A model of no variable gets energy and time, along which its goodness is tested."""
+        """A model of no variable gets energy, time and phase, along which its goodness is tested."""
         for exposure in exposures:
             if missing := [c for name in wanted if (c := _NEEDED.get(name)) and c not in exposure.events]:
                 raise InputError(f"{exposure.path}: {_MENDS[missing[0]]}")
-        variables = tuple(wanted) or ("energy", "days")[: 1 + all("time" in e.events for e in exposures)]
+        held = [name for name in ("days", "phase") if all(_NEEDED[name] in e.events for e in exposures)]
+        variables = tuple(wanted) or ("energy", *held)
         if {"ra", "dec"} & {*variables}:
             sample = _with_coordinates(sample, exposures)
         names = {*_SUMMED, *("time" if name == "days" else name for name in variables)}
@@ -112,7 +114,7 @@ class FittedEvents:
     ) -> dict[str, float]:
         """Of cells in which |P − its mean|² is at most `tolerance` of |P|², at each of these parameters."""
         binned = [name for name in self.variables if name != "energy"]
-        parts = 64 if len(self.variables) == 1 else 16
+        parts = _FEWEST_PARTS[min(len(model.variables), 2)]
         widths = dict(
             widest or {name: float(np.ptp(self.columns[name]) or 1) * 1.001 / parts for name in binned}
         )

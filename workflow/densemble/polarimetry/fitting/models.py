@@ -26,7 +26,7 @@ VARIABLES = {
 }
 # In keV. The line's is XSPEC's; a power law's errors are symmetric only near the middle of the band.
 REFERENCE_ENERGY = {"linear": 1.0, "power": 4.0}
-RATE = "rate_deg_per_day"
+RATE, AMPLITUDES = "rate_deg_per_day", ("degree", "degree_slope")
 # Rates that differ by half a turn over the observation are independent trials.
 _USUAL_TRIALS, _MOST_TRIALS, _USUAL_RATE = 50, 2000, 360.0
 _MOST_PARAMETERS = 30
@@ -157,8 +157,6 @@ class SourceModel:
                 "degrees, written with casadi.sin, casadi.if_else and the like, not with math or Python's "
                 "`if`"
             ) from error
-        if any(each.is_constant() and not each.is_regular() for each in casadi.vertsplit(both)):
-            raise InputError(f"{self.name}: gives no number for symbols; use casadi's functions, not math's")
         slopes = casadi.jacobian(both, z)
         for place, name in enumerate(self.unknowns):
             if not slopes[:, place].nnz() or slopes[:, place].is_zero():
@@ -194,13 +192,24 @@ def source_model(
         unknowns = _arguments(function, name, parameters)
     if strange := parameters.keys() - unknowns.keys():
         raise InputError(f"{name} has no parameter {min(strange)!r}; it has {', '.join(unknowns)}")
+    for key, given in parameters.items():
+        usual = unknowns[key]
+        if built_in and key == "degree" and max(given.start or 0, given.lower or 0) > 1:
+            raise InputError(f"{name}: a degree is a fraction, so at most 1; for 40%, give 0.4")
+        lower, upper = (
+            (usual.lower if given.lower is None else given.lower),
+            (usual.upper if given.upper is None else given.upper),
+        )
+        # The usual rates depend on the observation's length, which is not known until it is read.
+        if given.start is not None and not lower <= given.start <= upper and (days or key != RATE):
+            raise InputError(f"{name}: {key} starts outside {lower:.5g} to {upper:.5g}; give it bounds too")
     unknowns |= {key: unknowns[key].given(parameter) for key, parameter in parameters.items()}
     if crossed := [key for key, unknown in unknowns.items() if unknown.lower > unknown.upper]:
         raise InputError(f"{name}: the bounds leave no value for {crossed[0]}; give both of its ends")
     fixed = {key: unknown.lower for key, unknown in unknowns.items() if unknown.lower == unknown.upper}
     if not 0 < len(unknowns) - len(fixed) <= _MOST_PARAMETERS:
         raise InputError(f"{name}: needs 1 to {_MOST_PARAMETERS} parameters that are not fixed")
-    scaled = tuple(key for key in ("degree", "degree_slope") if key in unknowns and built_in)
+    scaled = tuple(key for key in AMPLITUDES if key in unknowns and built_in)
     held = {key for key, given in parameters.items() if (given.lower, given.upper) != (None, None)}
     free = {key: unknown for key, unknown in unknowns.items() if key not in fixed}
     trials = (

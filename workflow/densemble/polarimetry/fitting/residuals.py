@@ -11,7 +11,7 @@ from densemble.polarimetry.fitting.grid import Grid
 from densemble.polarimetry.fitting.models import VARIABLES
 from densemble.polarimetry.fitting.problem import Fitted, Problem
 
-_MOST_GROUPS, _EVENTS_PER_GROUP = 25, 50
+_MOST_GROUPS, _EVENTS_PER_GROUP = (25, 25, 64), 50  # for one, two and more variables
 _POINTS, _GAIN_PER_POINT = (4, 20), 9
 
 
@@ -34,7 +34,8 @@ def goodness(problem: Problem, fitted: Fitted) -> Goodness | None:
     """Residuals are taken along and across the model's angle, so that a fast rotation does not hide them."""
     grid, (signal, matrix) = problem.grid, problem.grid.terms
     events = grid.cells.weight.sum() ** 2 / grid.cells.weight_squared.sum()
-    parts = max(int(min(_MOST_GROUPS, events / _EVENTS_PER_GROUP) ** (1 / len(grid.nodes)) + 1e-9), 1)
+    groups = min(_MOST_GROUPS[min(len(grid.nodes), 3) - 1], events / _EVENTS_PER_GROUP)
+    parts = max(int(groups ** (1 / len(grid.nodes)) + 1e-9), 1)
     group = sum(_equal_parts(grid, name, parts) * parts**axis for axis, name in enumerate(grid.nodes))
     stokes, slopes = fitted.stokes, fitted.slopes
     summing = _summing(np.asarray(group), np.exp(-1j * np.angle(stokes)))

@@ -49,6 +49,7 @@ class ModelFit(Tabular):
     significance: float
     significance_over_constant: float | None
     goodness: Goodness | None
+    tested_along: Sequence[str]
     other_optima: Sequence[Optimum]
     reference_time: float | None
     in_true_energy: bool
@@ -133,15 +134,11 @@ class ModelFit(Tabular):
         if self.significance_over_constant is not None:
             rows.append(("Over a constant", f"{self.significance_over_constant:.1f} σ, after trials"))
         if test := self.goodness:
-            rows.append(
-                (
-                    "Goodness of fit",
-                    f"χ² = {test.chi_squared:.1f} for {test.degrees_of_freedom}, a chance of "
-                    f"{test.p_value:.2g}",
-                )
-            )
+            along = ", ".join(self.tested_along).replace("days", "time")
+            figures = f"χ² = {test.chi_squared:.1f} for {test.degrees_of_freedom}"
+            rows.append(("Goodness of fit", f"{figures}, a chance of {test.p_value:.2g} (along {along})"))
         if energy := REFERENCE_ENERGY.get(self.model.name):
-            rows.append(("Reference energy", f"{energy:g} keV, at which `degree` holds"))
+            rows.append(("Reference energy", f"{energy:g} keV, at which the degree holds"))
         if self.reference_time is not None:
             rows.append(("Reference time", f"{self.reference_time:.3f} s, from which days are counted"))
         if rate := self.model.unknowns.get(RATE):
@@ -159,7 +156,7 @@ class ModelFit(Tabular):
                     name,
                     with_error(figures["value"], error),
                     " to ".join(ends) * bool(error),
-                    rounded(systematic, error) if systematic else "",
+                    rounded(systematic, error) if systematic > 0.05 * error else "",
                 ]
             )
         return rows
@@ -178,7 +175,9 @@ class ModelFit(Tabular):
             yield f"Another optimum, outside the errors, is worse by only {-other.gain:.1f} in χ²: {values}."
         for key, unknown in self.model.unknowns.items():
             value, error = self[key]
-            if min(value - unknown.lower, unknown.upper - value) < error:
+            if error > unknown.last - unknown.first:
+                yield f"These data do not determine {key}."
+            elif min(value - unknown.lower, unknown.upper - value) < error:
                 yield f"{key} is within its error of a bound, so quote its profile interval."
         if "energy" in self.model.variables and not self.in_true_energy:
             yield "This calibration has no energy dispersion, so the model's energy is the measured one."

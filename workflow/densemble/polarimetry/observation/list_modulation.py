@@ -38,14 +38,13 @@ class Origins:
     def slices(self, energy: np.ndarray, count: int) -> np.ndarray:
         """For each measured energy, the mean true energies of `count` equal shares of its modulation."""
         total, sizes = self.modulation.sum(axis=0), np.abs(self.modulation)
-        known = np.flatnonzero(total > 0.5 * sizes.sum(axis=0))
-        means = np.empty((len(known), count))
-        for row, column in enumerate(known):
-            shares = sizes[:, column] / sizes[:, column].sum()
-            below, moments = np.append(0, shares.cumsum()), np.append(0, (shares * self.true).cumsum())
-            means[row] = count * np.diff(np.interp(np.linspace(0, 1, count + 1), below, moments))
-            # A simulation's sums have noise of either sign, which cancels only in the signed mean.
-            means[row] += self.modulation[:, column] @ self.true / total[column] - means[row].mean()
+        known = total > 0.5 * sizes.sum(axis=0)
+        shares, columns = (sizes[:, known] / sizes[:, known].sum(axis=0)).T, np.arange(known.sum())
+        # With the columns end to end, each spans a unit of the running total.
+        below, moments = (np.append(0, np.cumsum(each)) for each in (shares, shares * self.true))
+        means = count * np.diff(np.interp(columns[:, None] + np.linspace(0, 1, count + 1), below, moments))
+        # A simulation's sums have noise of either sign, which cancels only in the signed mean.
+        means += (self.true @ self.modulation[:, known] / total[known] - means.mean(axis=1))[:, None]
         return np.column_stack([np.interp(energy, self.measured[known], each) for each in means.T]).clip(0.1)
 
 

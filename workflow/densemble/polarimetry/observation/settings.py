@@ -45,7 +45,7 @@ def _phases(edges: tuple[float, ...]) -> tuple[float, ...]:
 
 
 def _model(fit: Any) -> Any:
-    if isinstance(fit, str) and fit not in MODELS and ":" not in fit:
+    if isinstance(fit, str) and ":" not in fit and (fit := fit.lower().replace("_", "-")) not in MODELS:
         raise ValueError(f"choose from {', '.join(MODELS)}, or give FILE.py:FUNCTION")
     return fit
 
