@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks._likeness import separation
+from densemble.adaptation import Adapted, adapt
+from densemble.errors import InputError
 from densemble.polarimetry.detector.learn import learn_detector
 from densemble.polarimetry.detector.survey import Unlabelled
 from densemble.storage.parquet import read_columns
@@ -14,7 +16,7 @@ from densemble.tracks.batch import concatenate
 from densemble.tracks.files import read_tracks
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate
-from densemble.tracks.simulation.to_file import simulate_file
+from densemble.tracks.simulation.to_file import simulate_file, simulate_tracks
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +25,7 @@ def small_atlases(monkeypatch):
     monkeypatch.setattr("densemble.polarimetry.detector.learn._FINAL_EVENTS", 50_000)
 
 
-def test_a_far_detector_is_found_from_a_polarized_line():
+def test_a_far_detector_is_found_from_a_polarized_line(tmp_path):
     truth = Detector(pressure=900, gain=70, noise=5, threshold=12, trigger_threshold=60, attachment=0.3)
     tracks = concatenate(list(simulate(Source(energy=4.5, degree=1), truth, 3000, seed=1)))
     learnt = learn_detector(Unlabelled.of_tracks(tracks).of_line(4.5), "tracks", seed=0)
@@ -33,6 +35,8 @@ def test_a_far_detector_is_found_from_a_polarized_line():
     assert learnt.errors["pressure"] < 80 and found.threshold == 12
     assert found.relative_gain == pytest.approx(truth.relative_gain, rel=0.05)
     assert found.attachment == pytest.approx(0.3, abs=0.08)
+    table = Adapted(tmp_path, learnt).table()
+    assert table.loc["pressure"].tolist() == [found.pressure, learnt.errors["pressure"]]
 
 
 def test_the_real_tracks_are_learnt_and_measured(reference_data, densemble, tmp_path):
@@ -58,3 +62,12 @@ def test_bad_input_is_refused_and_loses_nothing(densemble, tmp_path):
     simulate_file(path, Source(energy=5.9), Detector(), 50, seed=1)
     assert "too few" in densemble("adapt", path, "--line", 5.9, *output).stderr
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_tracks_in_memory_are_joined_with_files(tmp_path):
+    path = simulate_tracks(60, energy=5.9, gas_only=True, output=tmp_path / "tracks.parquet")
+    tracks = simulate_tracks(50, energy=5.9, gas_only=True, seed=1)
+    with pytest.raises(InputError, match="110 tracks are too few"):
+        adapt([tracks, str(path)], tmp_path / "model", line=5.9)
+    with pytest.raises(InputError, match="not tracks in memory"):
+        adapt(tracks, tmp_path / "model", level2=path)
