@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
+from astropy.io import fits
 
 from densemble.planning.records import Record
 from tests.pipeline.checkouts import finish, jobs_in, start
+from tests.polarization.test_spectra import area, factor, photons, write_spectra
+from tests.polarization.toy import write_modulation
 
 
 def run(folder, *words, code=0, **environment):
@@ -65,6 +69,27 @@ def test_a_failed_observation_does_not_withhold_the_others_row_or_warnings(dense
     assert good["events"] == measured["events"] > 0
     assert np.isnan(bad["events"]) and "failed" in bad["warnings"]
     assert f"densemble: measure/good: warning: {measured['warnings'][0]}" in output
+
+
+def test_spectra_and_fits_run_again_when_a_background_or_the_users_model_changes(tmp_path):
+    rng, folder = np.random.default_rng(0), tmp_path / "spectra"
+    folder.mkdir()
+    write_modulation(folder / "own.arf", area)
+    write_modulation(folder / "own.mrf", lambda energy: area(energy) * factor(energy))
+    write_spectra(tmp_path / "sky", *photons(rng, 3000, 0))
+    write_spectra(folder / "source", *photons(rng, 60_000, 0.5j), BACKFILE="../sky_{}.pha")
+    model = "def flat(energy, level=0.3, angle_deg=40):\n    return level, angle_deg\n"
+    (tmp_path / "model.py").write_text(model)
+    (tmp_path / "table.csv").write_text("observation,file,fit\nown,spectra,model.py:flat\nplain,spectra,\n")
+    configure(tmp_path, study="observations", table="table.csv", gpus=False)
+    run(tmp_path)
+    own, plain = pd.read_csv(tmp_path / "results/mine/observations.csv").to_dict("records")
+    assert own["fit_level"] == pytest.approx(0.5 * 60 / 57, abs=3 * own["fit_level_error"])
+    assert own["fit_angle_deg"] == pytest.approx(plain["angle_deg"], abs=1) and np.isnan(plain["fit_level"])
+    (tmp_path / "model.py").write_text(model.replace("return level", "return 2 * level"))
+    assert jobs_in(run(tmp_path, "--dry-run")) == {"measure/own", "observations"}
+    fits.setval(tmp_path / "sky_Q.pha", "BACKSCAL", value=2.0, ext=1)
+    assert "measure/plain" in jobs_in(run(tmp_path, "--dry-run"))
 
 
 def test_tables_in_a_cluttered_folder_with_a_home_that_cannot_be_written(tmp_path):

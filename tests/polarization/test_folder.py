@@ -181,7 +181,9 @@ def write_third_part(folder, level1, bit=None):
 def test_a_row_of_the_table_may_be_a_folder_with_an_unused_part(result, observation, level1, tmp_path):
     folder = shutil.copytree(observation, tmp_path / "archive")
     write_third_part(folder, level1)
-    ours = studied(tmp_path, f"{folder},{observation.parent / 'my source.reg'}")
+    ours = studied(tmp_path, f"{folder},{observation.parent / 'my source.reg'}", maps=True)
+    mapped = fits.getdata(tmp_path / "results/mine/observations/Crab_map.fits", "I")
+    assert np.nansum(mapped) == ours["events"]
     assert (ours["q"], ours["events"]) == (pytest.approx(result[0]["q"], abs=1e-6), result[0]["events"])
     assert ours["files"][0]["removed"] == result[0]["files"][0]["removed"]
     assert sum("so this part is not used" in warning for warning in ours["warnings"]) == 1

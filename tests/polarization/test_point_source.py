@@ -269,6 +269,13 @@ def test_what_is_not_there_is_refused(field, rng, refused):
     assert "no pulse stands out" in refused(steady, *field.options(), "--nebula")
 
 
+@pytest.mark.parametrize(
+    "position", [("05:34:31.9", "−00:30:36"), ("05 34 31.9", "-00 30 36"), ("5h34m31.9s", "-0.51")]
+)
+def test_a_position_may_be_sexagesimal(position):
+    assert Analysis(point_source=True, position=position).position == pytest.approx((83.63292, -0.51))
+
+
 def test_leakagelibs_point_source(measured, tmp_path):
     if not (data := os.environ.get("DENSEMBLE_REFERENCE_DATA")) or not (
         xpbin := os.environ.get("DENSEMBLE_XPBIN")

@@ -52,8 +52,9 @@ rule reconstruct:
 rule measure:
     """Measure one observation, and write its page."""
     input:
-        lambda w: own_files(event_files(w), analysis(w)),
+        lambda w: own_files(event_files(w), analysis(w), OBSERVATIONS[w.observation].also_read),
     output:
+        **({"map": "<results>/observations/{observation}_map.fits"} if MAPS else {}),
         result="<results>/observations/{observation}.json",
         page=report(
             "<results>/observations/{observation}.html",

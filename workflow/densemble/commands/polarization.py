@@ -62,7 +62,10 @@ def _files(name: str, text: str) -> Any:
 @parameter_options
 @click.option("--point-source", is_flag=True, help="Weight each event by its chance of being the source's.")
 @click.option(
-    "--position", type=(float, float), metavar="RA DEC", help="Degrees.  [default: the image's peak]"
+    "--position",
+    type=(str, str),
+    metavar="RA DEC",
+    help="Degrees, or h:m:s d:m:s.  [default: the image's peak]",
 )
 @_files("--psf", "For --point-source.  [default: the CALDB's, or the image's own]")
 @click.option("--nebula", is_flag=True, help="Fit a pulsar together with the steady nebula around it.")
@@ -138,10 +141,10 @@ def command(
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the page's name must end in .html")
     spectra = find_spectra(files)
-    if (export or export_level1) and (spectra or analysis.point_source):
-        raise InputError(
-            "an export is of the events in an aperture, so not of spectra or with --point-source"
-        )
+    if export or export_level1:
+        from densemble.polarimetry.exports.ixpeobssim import check_exportable
+
+        check_exportable(analysis, bool(spectra))
     if spectra:
         files += arf
     elif arf and not export:

@@ -14,8 +14,10 @@ from densemble.plots.general import plot_label_density
 from densemble.plots.harmonics import plot_moments
 from densemble.plots.kde import plot_density
 from densemble.plots.polarization import plot_contours
+from densemble.plots.sky import plot_map
 from densemble.plots.style import new_axes
 from densemble.plots.unfolding import plot_unfolding
+from densemble.polarimetry.observation.maps import PolarizationMap
 from densemble.polarimetry.observation.result import Measurement
 from densemble.table_fit import TableFit
 from densemble.unfolding.estimator import BasisUnfolding
@@ -34,6 +36,7 @@ def _plot_measurement(result: Measurement, axes: Axes) -> Axes:
 
 _PLOTS: dict[type, Any] = {
     Measurement: _plot_measurement,
+    PolarizationMap: plot_map,
     TableFit: plot_fit,
     EnsembleFit: _plot_ensemble_fit,
     ClaraKDE: plot_density,
@@ -46,7 +49,8 @@ def plot(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw a result on matplotlib axes.
 
     Args:
-        result: What `fit`, `fit_ensemble`, `kernel_density`, `moments`, `unfold` or `measure` returned.
+        result: What `fit`, `fit_ensemble`, `kernel_density`, `moments`, `unfold` or `measure` returned, or a
+            measurement's `map`.
         ax: The axes to draw on, which for a measurement are polar. By default, those of a new figure.
         **options: For a fit, `pulls` (other axes, for the bins' pulls); for an ensemble's, a vector's
             `component`; for a kernel density, one or two `columns`; for moments, `terms`; for an unfolding,

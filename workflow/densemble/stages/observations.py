@@ -4,13 +4,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from densemble.polarimetry.observation.result import MEASUREMENTS
+from densemble.polarimetry.observation.result import MEASUREMENTS, table_row
 from densemble.settings import Settings
 from densemble.storage.tables import write_table
 
-_IF_DETECTED = ("degree", "degree_error", "degree_systematic", "angle_deg", "angle_error_deg")
-_ALWAYS = ("upper_limit", "frame", "q", "q_error", "u", "u_error", "mdp99", "significance", "events")
-_FAILED: dict[str, Any] = {**dict.fromkeys(_ALWAYS), "detected": False, "warnings": ["A job of it failed."]}
+_FAILED: dict[str, Any] = {"warnings": ["A job of it failed."]}
 
 
 class Job(Settings):
@@ -21,14 +19,21 @@ class Job(Settings):
     output: Path
 
 
+def _row(name: str, result: dict[str, Any]) -> dict[str, Any]:
+    row = {"observation": name, **table_row(result), "warnings": " ".join(result["warnings"])}
+    if fit := result.get("fit"):
+        row["fit"] = fit["model"]
+        row |= {f"fit_{key}": fit[key] for key in ("significance", "significance_over_constant")}
+        for key, parameter in fit["parameters"].items():
+            row[f"fit_{key}"] = parameter["value"] if fit["detected"] else None
+            row[f"fit_{key}_error"] = parameter["error"] if fit["detected"] else None
+    return row
+
+
 def run(job: Job) -> None:
     results = [_FAILED if path in job.failed else MEASUREMENTS.read(path) for path in job.results]
-    columns = {
-        "observation": job.names,
-        **{key: [result[key] if result["detected"] else None for result in results] for key in _IF_DETECTED},
-        **{key: [result[key] for result in results] for key in _ALWAYS},
-        "warnings": [" ".join(result["warnings"]) for result in results],
-    }
-    write_table(job.output, columns)
+    rows = [_row(name, result) for name, result in zip(job.names, results, strict=True)]
+    keys = [*dict.fromkeys(key for row in rows for key in row if key != "warnings"), "warnings"]
+    write_table(job.output, {key: [row.get(key) for row in rows] for key in keys})
     if lost := [name for name, result in zip(job.names, results, strict=True) if result is _FAILED]:
         logging.getLogger(__name__).warning("%s has no result for %s", job.output, ", ".join(lost))

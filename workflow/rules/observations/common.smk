@@ -66,6 +66,7 @@ def track_files(observation):
 with refusing():
     OBSERVATIONS = study.observations()
     TRACKS = {tracks.label: tracks for each in OBSERVATIONS.values() for tracks in track_files(each)}
+MAPS = any(each.analysis.maps for each in OBSERVATIONS.values())
 LEVEL1 = [
     whole(path, each.analysis).label
     for each in OBSERVATIONS.values()

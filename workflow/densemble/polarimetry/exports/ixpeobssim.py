@@ -19,6 +19,7 @@ from densemble.polarimetry.observation.good_times import live_time
 from densemble.polarimetry.observation.response_files import MODEL_KEYWORD, ResponseFile, open_response
 from densemble.polarimetry.observation.result import Measurement
 from densemble.polarimetry.observation.sample import Sample
+from densemble.polarimetry.observation.settings import Analysis
 from densemble.storage.atomic import refuse_overwrite, write_text
 from densemble.storage.columns import join
 
@@ -57,6 +58,13 @@ def export_folder(folder: Path | str, inputs: Sequence[Path]) -> Path:
     return absolute
 
 
+def check_exportable(analysis: Analysis, spectra: bool) -> None:
+    if spectra or analysis.point_source:
+        raise InputError(
+            "an export is of the events in an aperture, so not of spectra or with --point-source"
+        )
+
+
 def export_events(
     measurement: Measurement, folder: Path | str, arfs: Sequence[Path | str] = (), extended: bool = False
 ) -> Path:
@@ -65,6 +73,7 @@ def export_events(
     `arfs` are the mission's effective areas, by default the CALDB's. With neither, the area is 1 cm² at every
     energy. Unless the source is `extended`, the area is that for a point source in the source region.
     """
+    check_exportable(measurement.analysis, measurement.is_spectra)
     given = [open_response(Path(path), "arf") for path in arfs]
     inputs = [*(e.path for e in measurement.exposures), *measurement.analysis.files(), *map(Path, arfs)]
     folder = export_folder(folder, inputs)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,22 @@ from densemble.errors import InputError
 from densemble.polarimetry.observation.caldb import caldb_folder
 from densemble.polarimetry.observation.folder import expand
 from densemble.polarimetry.observation.settings import Analysis
+from densemble.polarimetry.observation.spectrum_files import companions, find_spectra
 from densemble.storage.tables import Table, read_table
 from densemble.tracks.fits_stream import skim_keywords
 
 _REQUIRED = ("observation", "file")
 _PER_FILE = ("level2", "barycentred", "rotation")
-_PER_OBSERVATION = ("source_region", "background_region", "gti", "ephemeris", "phase_bins", "time_bins")
-_NOT_PATHS = ("observation", "rotation", "phase_bins", "time_bins")
+_PER_OBSERVATION = (
+    "source_region",
+    "background_region",
+    "gti",
+    "ephemeris",
+    "phase_bins",
+    "time_bins",
+    "fit",
+)
+_NUMBERS, _TEXTS = ("rotation", "phase_bins", "time_bins"), ("observation", "fit")
 _COLUMNS = (*_REQUIRED, *_PER_FILE, *_PER_OBSERVATION)
 _PIXELS = {"PIX_PHAS", "PIX_PHAS_EQ"}
 _IGNORED = ("", "notes", "note", "remarks", "comments", "comment")
@@ -24,12 +34,16 @@ _IGNORED = ("", "notes", "note", "remarks", "comments", "comment")
 
 @dataclass(frozen=True)
 class Observation:
-    """Folders have been replaced by their files. `tracks` are those of the `files` that are no lists."""
+    """Folders have been replaced by their files. `tracks` are those of the `files` that need reconstructing.
+
+    `also_read` are files that no path among the settings names, such as the backgrounds of spectra.
+    """
 
     name: str
     files: tuple[Path, ...]
     tracks: tuple[Path, ...]
     analysis: Analysis
+    also_read: tuple[Path, ...]
 
 
 def read_observations(path: Path, shared: Mapping[str, Any]) -> list[Observation]:
@@ -48,10 +62,10 @@ def read_observations(path: Path, shared: Mapping[str, Any]) -> list[Observation
 
 def _cells(table: Table, name: str) -> list[Any]:
     """None stands for an empty cell."""
-    if name in _NOT_PATHS[1:]:
+    if name in _NUMBERS:
         return [None if value != value else value for value in table.numbers(name, missing=True).tolist()]
     cells = [cell.strip() or None for cell in table.labels(name, missing=name not in _REQUIRED).tolist()]
-    if name in _NOT_PATHS:
+    if name in _TEXTS:
         return cells
     paths = [Path(cell).expanduser() if cell else None for cell in cells]
     for row, path in enumerate(paths):
@@ -97,6 +111,15 @@ def _observation(
 
 def _expanded(name: str, paths: tuple[Path, ...], analysis: Analysis) -> Observation:
     """From names and headers alone, since planning must not read large files or fail on a damaged one."""
+    spectra: tuple[Path, ...] = ()
+    also_read = analysis.fit_files()
+    with suppress(InputError):
+        spectra = find_spectra(paths)
+        also_read += companions(spectra)
+    if spectra:
+        files = (*spectra, *(path for path in paths if path.is_file() and path not in spectra))
+        analysis = analysis.model_copy(update={"caldb": caldb_folder(analysis.caldb)})
+        return Observation(name, files, (), analysis, also_read)
     files, level2 = expand(paths, analysis.uses_tracks)
     columns = {path: _columns(path) for path in files}
     tracks = tuple(
@@ -105,7 +128,7 @@ def _expanded(name: str, paths: tuple[Path, ...], analysis: Analysis) -> Observa
     own = tuple(path for path in tracks if {"PI", "Q"} <= columns[path])
     caldb = caldb_folder(analysis.caldb) if analysis.caldb or tracks != files else None
     found = {"level2": tuple(dict.fromkeys((*analysis.level2, *level2, *own))), "caldb": caldb}
-    return Observation(name, files, tracks, analysis.model_copy(update=found))
+    return Observation(name, files, tracks, analysis.model_copy(update=found), also_read)
 
 
 def _columns(path: Path) -> set[str]:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 MEASUREMENTS = Format("measurements", 1)
 _IF_DETECTED = ("degree", "degree_error", "degree_systematic", "angle_deg", "angle_error_deg")
-_ALWAYS = ("upper_limit", "q", "q_error", "u", "u_error", "mdp99", "significance", "events")
+_ALWAYS = ("upper_limit", "frame", "q", "q_error", "u", "u_error", "mdp99", "significance", "events")
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Measurement(Tabular):
                 for row in rows.values()
             ],
             index=list(rows),
-        )
+        ).drop(columns="frame")
 
     def heading(self) -> str:
         return f"Polarization ({FRAMES[self.frame]})"

@@ -1,12 +1,13 @@
 """What to select from an observation, how to calibrate it and how to bin it."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from densemble.likelihood.model import Parameter
 from densemble.plugins import source_file
@@ -50,6 +51,21 @@ def _model(fit: Any) -> Any:
     return fit
 
 
+def _in_degrees(position: Any) -> Any:
+    """RA and Dec may be sexagesimal, as catalogues print them; RA is then in hours."""
+    if not isinstance(position, list | tuple) or len(position) != 2:
+        return position
+    return tuple(map(_degrees, position, ("hourangle", "deg")))
+
+
+def _degrees(angle: Any, unit: str) -> Any:
+    if not (isinstance(angle, str) and re.search(r"\d[: hd]+\d", angle)):
+        return angle
+    from astropy.coordinates import Angle
+
+    return float(Angle(angle.replace("−", "-"), unit).degree)
+
+
 def _shape(numbers: tuple[float, ...]) -> tuple[float, ...]:
     box = len(numbers) == 4 and numbers[0] < numbers[1] and numbers[2] < numbers[3]
     if not box and not (len(numbers) == 3 and numbers[2] > 0):
@@ -60,6 +76,7 @@ def _shape(numbers: tuple[float, ...]) -> tuple[float, ...]:
 Edges = Annotated[tuple[float, ...], Field(min_length=2, max_length=MOST_BINS + 1), AfterValidator(_rising)]
 EnergyEdges = Annotated[Edges, AfterValidator(_energies)]
 Count = Annotated[int, Field(ge=1, le=MOST_BINS)]
+Position = tuple[Annotated[float, Field(ge=0, le=360)], Annotated[float, Field(ge=-90, le=90)]]
 
 
 class PolarizedFile(Settings):
@@ -100,9 +117,7 @@ class Analysis(Settings):
     fit: Annotated[str | Callable[..., Any], AfterValidator(_model)] | None = None
     parameters: dict[str, Parameter] = Field(default_factory=dict, description="The fit's starts and bounds.")
     point_source: bool = False
-    position: tuple[Annotated[float, Field(ge=0, le=360)], Annotated[float, Field(ge=-90, le=90)]] | None = (
-        None
-    )
+    position: Annotated[Position, BeforeValidator(_in_degrees)] | None = None
     psf: tuple[Path, ...] = ()
     nebula: bool = False
     off_pulse: Annotated[Edges, Field(max_length=2), AfterValidator(_phases)] | None = None
@@ -211,8 +226,12 @@ class Analysis(Settings):
         single = (self.gti, self.source_region, self.background_region, self.ephemeris)
         events = (*self.level2, *self.barycentred, *self.background, *self.unpolarized)
         responses = (*self.modulation, *self.rmf, *self.acceptance, *self.psf)
-        own = [source_file(self.fit)] if isinstance(self.fit, str) and self.fit not in MODELS else []
-        return [*filter(None, single), *events, *responses, *(beam.path for beam in self.polarized), *own]
+        beams = (beam.path for beam in self.polarized)
+        return [*filter(None, single), *events, *responses, *beams, *self.fit_files()]
+
+    def fit_files(self) -> tuple[Path, ...]:
+        """The source of the user's function, if `fit` names one."""
+        return (source_file(self.fit),) if isinstance(self.fit, str) and self.fit not in MODELS else ()
 
 
 def _parameter_options(name: str, given: Parameter) -> list[str]:

@@ -85,6 +85,14 @@ class Spectrum:
         return next((p for place in places for p in (place, Path(f"{place}.gz")) if p.is_file()), None)
 
 
+def companions(spectra: Sequence[Path]) -> tuple[Path, ...]:
+    """The backgrounds and responses that a measurement may find by itself, for a workflow to watch."""
+    keywords = ("BACKFILE", "ANCRFILE", "RESPFILE")
+    named = (spectrum.named(keyword) for spectrum in read_spectra(spectra) for keyword in keywords)
+    beside = (path for folder in {path.parent for path in spectra} for path in files_in(folder, "response"))
+    return tuple(sorted({*filter(None, named), *beside}))
+
+
 def read_spectra(paths: Sequence[Path]) -> list[Spectrum]:
     spectra = []
     for path in dict.fromkeys(paths):
