@@ -174,6 +174,11 @@ def test_a_background_that_ends_before_the_sources_wings_do(field, rng):
     assert field.closure(result) == pytest.approx(1, abs=0.015)
 
 
+def test_the_rim_of_a_bright_background_is_not_taken_for_the_source(field, rng):
+    path = field.write(source(rng, 1500, at=30j), light(rng, even(rng, 800_000), index=1))
+    assert field.measure(path).point_source.pixels[path] == pytest.approx(CENTRE + 30j / PIXEL, abs=2)
+
+
 def test_regions_bound_the_fit(field, rng):
     path = field.write(source(rng, 6000), light(rng, even(rng, 150_000)))
     inner, outer = region(field.folder / "in.reg", SOURCE), region(field.folder / "out.reg", BACKGROUND)

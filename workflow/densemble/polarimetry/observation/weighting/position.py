@@ -125,7 +125,9 @@ def _peak(offsets: np.ndarray, weights: np.ndarray, reach: float, cell: float) -
     )
     sharp, wide = (ndimage.gaussian_filter(image.astype(float), width / cell) for width in (CORE, AROUND))
     grid = middles + 1j * middles[:, None]
-    best = np.where(np.abs(grid) <= reach, sharp - wide, -np.inf).argmax()
+    # The rim of a bright background stands out from `wide` too, but an opening keeps edges.
+    around = np.maximum(wide, ndimage.grey_opening(sharp, int(3 * AROUND / cell)))
+    best = np.where(np.abs(grid) <= reach, sharp - around, -np.inf).argmax()
     kernel = np.exp(-(np.abs(grid - grid.flat[best]) ** 2) / (2 * CORE**2)) * cell**2 / (2 * np.pi * CORE**2)
     noise = np.sqrt(np.sum(kernel**2 * squares))
     return complex(grid.flat[best]), float((sharp - wide).flat[best] / noise) if noise else 0.0
