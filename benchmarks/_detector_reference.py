@@ -4,7 +4,7 @@ import numpy as np
 
 from densemble.tracks.batch import concatenate
 from densemble.tracks.clusters import main_clusters
-from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP
+from densemble.tracks.lattice import GAS_BOTTOM, GAS_TOP
 from densemble.tracks.moments import analyse_moments
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate

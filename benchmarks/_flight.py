@@ -5,7 +5,7 @@ from astropy.io import fits
 
 from densemble.polarimetry.events import EVENTS
 from densemble.storage.parquet import write_columns
-from densemble.tracks.keywords import mission_keywords
+from densemble.tracks.info import mission_keywords
 
 PIXEL, CENTRE, PIXELS_PER_MM = 2.6, 300.5 + 300.5j, 51.6 / 2.6
 POINTING = {"OBS_ID": "01001099", "RA_OBJ": 83.633, "DEC_OBJ": 22.0145, "OBJECT": "Crab"}

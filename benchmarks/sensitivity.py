@@ -13,7 +13,7 @@ from densemble.polarimetry.model import load_model
 from densemble.statistics.sums import harmonic_sums
 from densemble.storage.parquet import Columns
 from densemble.tracks.files import track_chunks
-from densemble.tracks.gas_cell import in_gas
+from densemble.tracks.lattice import in_gas
 from densemble.tracks.simulation.settings import Source
 
 MILLION = 1_000_000 if torch.cuda.is_available() else 50_000

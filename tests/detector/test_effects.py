@@ -9,8 +9,7 @@ from densemble.polarimetry.detector.shapes import SHAPES, measure_shapes
 from densemble.polarimetry.networks.views import charge_centres
 from densemble.tracks.batch import concatenate
 from densemble.tracks.clusters import main_clusters
-from densemble.tracks.gas_cell import GAS_BOTTOM
-from densemble.tracks.lattice import turn_tracks
+from densemble.tracks.lattice import GAS_BOTTOM, turn_tracks
 from densemble.tracks.moments import analyse_moments
 from densemble.tracks.simulation.draws import pixel_gain_map, smooth_gain_map
 from densemble.tracks.simulation.settings import Detector, Source

@@ -19,7 +19,7 @@ from densemble.polarimetry.events import EVENTS
 from densemble.polarimetry.model_folder import BUNDLED, DESCRIPTION_FILE, WEIGHTS_FILE, open_model_folder
 from densemble.storage.columns import take
 from densemble.storage.parquet import write_columns
-from densemble.tracks.gas_cell import in_gas
+from densemble.tracks.lattice import in_gas
 
 START = 2e8
 CHARGE = 3000

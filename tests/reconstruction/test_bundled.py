@@ -7,7 +7,7 @@ from benchmarks._merit import merit_ratios, reconstructed
 from densemble.polarimetry.model_folder import BUNDLED
 from densemble.polarimetry.reconstruct import reconstruct
 from densemble.tracks.files import track_chunks
-from densemble.tracks.gas_cell import in_gas
+from densemble.tracks.lattice import in_gas
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,7 @@ from densemble.errors import InputError
 from densemble.plots.tracks import TRUE, plot_directions, plot_track
 from densemble.stages import import_tracks, simulate
 from densemble.tracks.files import read_tracks, track_info, write_tracks
-from densemble.tracks.gas_cell import in_gas
-from densemble.tracks.lattice import positions
+from densemble.tracks.lattice import in_gas, positions
 from densemble.tracks.simulation.to_file import simulate_tracks
 from tests.tracks.made_up import from_pixels, pixel_lists
 

@@ -6,7 +6,7 @@ from benchmarks._detector_reference import GEANT4, MISSION, simulate_line, summa
 from densemble.errors import InputError
 from densemble.tracks.batch import concatenate
 from densemble.tracks.clusters import main_clusters
-from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP, in_gas
+from densemble.tracks.lattice import GAS_BOTTOM, GAS_TOP, in_gas
 from densemble.tracks.moments import analyse_moments
 from densemble.tracks.simulation.draws import draw_azimuths, draw_energies
 from densemble.tracks.simulation.settings import Detector, Source

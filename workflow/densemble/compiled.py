@@ -11,10 +11,9 @@ from numba.core import entrypoints
 from numba.core.caching import UserProvidedCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 
-from densemble.caches import cache_folder, is_writable
+from densemble.caches import cache_folder, file_lock, is_writable
 from densemble.digest import layout_digest
 from densemble.errors import InputError
-from densemble.locks import file_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _numba_settings: Any = numba.config  # its attributes are made at run time

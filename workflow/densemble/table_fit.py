@@ -10,21 +10,19 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from densemble.errors import InputError
+from densemble.errors import InputError, RowError, naming
 from densemble.likelihood.densities.catalogue import in_range
 from densemble.likelihood.fit import fit_density
 from densemble.likelihood.model import ANGULAR, Model, parameter_settings, plain_name
 from densemble.likelihood.posterior_files import POSTERIORS, component_names, read_posteriors
 from densemble.likelihood.result import Fit
-from densemble.likelihood.rows import RowError
 from densemble.likelihood.sample import FitSample
 from densemble.likelihood.weights import function_weights, sigma_weights
-from densemble.polarimetry.event_posteriors import check_version, equivalent_noise
+from densemble.polarimetry.events import check_version, equivalent_noise
 from densemble.settings import Settings
 from densemble.statistics import expressions
 from densemble.statistics.columns import gathered, is_table, single
 from densemble.statistics.terms import DEGREES_SWITCH, in_radians
-from densemble.storage.naming import naming
 from densemble.storage.tables import Table, read_table
 
 Method = Literal["plain", "weighted", "noise", "posterior"]

@@ -7,9 +7,8 @@ import click
 from tabulate import tabulate
 
 from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, report
-from densemble.errors import InputError
+from densemble.errors import InputError, naming
 from densemble.storage.atomic import refuse_overwrite
-from densemble.storage.naming import naming
 from densemble.storage.tables import check_table_name, write_table
 
 if TYPE_CHECKING:

@@ -5,14 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from densemble.errors import InputError
+from densemble.errors import InputError, naming
 from densemble.kde.density import ClaraKDE
 from densemble.kde.kernel import DEFAULT_GAMMA
 from densemble.kde.settings import DensitySettings
 from densemble.statistics.columns import gathered, is_table, single
 from densemble.statistics.sums import effective_events
 from densemble.storage.columns import matching, take
-from densemble.storage.naming import naming
 from densemble.storage.tables import Table, read_table
 
 

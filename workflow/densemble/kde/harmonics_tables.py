@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from densemble.errors import InputError
+from densemble.errors import InputError, naming
 from densemble.kde.harmonics import AzimuthalMoments, Moments
 from densemble.kde.kernel import DEFAULT_GAMMA
 from densemble.kde.settings import HarmonicsSettings
 from densemble.statistics.columns import gathered, is_table, single
 from densemble.statistics.terms import DEFAULT_TERMS, DEGREES_SWITCH, in_radians
-from densemble.storage.naming import naming
 
 _SPIN_TERMS = ("sin(phi-phi_S)", "sin(phi+phi_S)")
 

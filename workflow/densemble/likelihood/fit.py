@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from densemble.errors import DensembleError, InputError
+from densemble.errors import DensembleError, InputError, require
 from densemble.likelihood import diagnostics, search
 from densemble.likelihood.agreement import agreement
 from densemble.likelihood.cells import CondensedRows
@@ -20,7 +20,6 @@ from densemble.likelihood.problem import Minimiser, Objective
 from densemble.likelihood.profile import Profile
 from densemble.likelihood.profiling import profile_of
 from densemble.likelihood.result import ErrorMethod, Fit, OtherOptimum
-from densemble.likelihood.rows import require
 from densemble.likelihood.sample import FitSample
 from densemble.likelihood.solver import ConvergenceError, Solution
 from densemble.likelihood.uncertainty import Optimum, covariance_of, examine, influence_of

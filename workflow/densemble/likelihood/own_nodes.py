@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from densemble.errors import require
 from densemble.likelihood import quadrature
 from densemble.likelihood.kernel import Kernel
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.rows import require
 from densemble.likelihood.sample import FitSample
 from densemble.likelihood.terms import Focus, Normaliser, Terms, check_size, slices
 

@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from densemble.errors import InputError
+from densemble.errors import InputError, require
 from densemble.likelihood.prior import Prior
-from densemble.likelihood.rows import require
 
 Family = Literal["gaussian", "student-t", "von-mises", "softmax"]
 FIELDS = ("weight", "location", "scale", "dof")

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from densemble.errors import InputError
+from densemble.errors import InputError, require
 from densemble.likelihood.posteriors import Posteriors
-from densemble.likelihood.rows import require
 
 _ARRAYS = ("values", "weights", "covariates", "trials", "noise", "groups")
 

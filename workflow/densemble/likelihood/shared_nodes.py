@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from densemble.errors import require
 from densemble.likelihood import quadrature
 from densemble.likelihood.kernel import Kernel
 from densemble.likelihood.posteriors import Posteriors
 from densemble.likelihood.prior import TURN
-from densemble.likelihood.rows import require
 from densemble.likelihood.sample import FitSample
 from densemble.likelihood.terms import Focus, Rows, Terms, check_size, slices
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from densemble.errors import InputError
-from densemble.likelihood.rows import require
+from densemble.errors import InputError, require
 from densemble.plugins import load
 
 

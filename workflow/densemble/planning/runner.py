@@ -15,8 +15,8 @@ from dataclasses import asdict
 from itertools import cycle
 from pathlib import Path
 
+from densemble.caches import file_lock
 from densemble.errors import DensembleError
-from densemble.locks import file_lock
 from densemble.planning.calls import Call, plain
 from densemble.planning.contents import content_of
 from densemble.planning.records import HEARTBEAT_SECONDS, Attempt, Record, record_path

@@ -24,8 +24,7 @@ from densemble.polarimetry.thresholds import Thresholds
 from densemble.statistics.seeds import named_seed
 from densemble.tracks.batch import TRUTH, Tracks, concatenate
 from densemble.tracks.clusters import main_clusters
-from densemble.tracks.gas_cell import in_gas
-from densemble.tracks.lattice import PITCH
+from densemble.tracks.lattice import PITCH, in_gas
 from densemble.tracks.parquet import block_sizes, read_block
 
 _MOST_COMB_TRACKS = 4_000_000

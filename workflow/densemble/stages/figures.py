@@ -27,7 +27,7 @@ from densemble.polarimetry.merit.tuned import TUNED, TunedMethod, read_tuned
 from densemble.storage.parquet import Columns, read_columns, read_stamp
 from densemble.storage.shards import shard_files
 from densemble.tracks.batch import concatenate
-from densemble.tracks.gas_cell import in_gas
+from densemble.tracks.lattice import in_gas
 from densemble.tracks.parquet import read_block
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from densemble.errors import InputError
+from densemble.errors import InputError, naming
 from densemble.storage.layout import COMMENT
-from densemble.storage.naming import naming
 from densemble.storage.numerals import NumeralError, parse_numbers, possible_marks
 from densemble.storage.streams import read_bytes
 from densemble.storage.table_formats import open_root

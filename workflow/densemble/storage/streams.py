@@ -13,8 +13,7 @@ from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
-from densemble.errors import InputError
-from densemble.storage.naming import naming
+from densemble.errors import InputError, naming
 
 STANDARD_INPUT = Path("-")
 MOST_STREAMED_BYTES = 2 << 30

@@ -13,13 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from densemble.errors import InputError
+from densemble.errors import InputError, naming
 from densemble.parallel import ordered_map
 from densemble.storage.atomic import atomic_path
 from densemble.storage.columns import matching
 from densemble.storage.delimited import Delimited
 from densemble.storage.formats import Format
-from densemble.storage.naming import naming
 from densemble.storage.numerals import MISSING_CAUSE, NumeralError, without_gaps
 from densemble.storage.parquet import write_columns
 from densemble.storage.streams import read_bytes as read_bytes

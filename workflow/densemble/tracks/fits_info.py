@@ -8,8 +8,7 @@ import numpy as np
 from densemble.errors import InputError
 from densemble.storage.formats import Format
 from densemble.tracks.fits_stream import Layout, Table, damaged, open_stream, read_layout
-from densemble.tracks.info import TrackInfo
-from densemble.tracks.keywords import OBSERVATION_KEYWORDS
+from densemble.tracks.info import OBSERVATION_KEYWORDS, TrackInfo
 from densemble.tracks.level1.columns import MISSION_COLUMNS, STATUS
 
 # Files that densemble writes carry its stamp, as JSON, under this primary keyword.

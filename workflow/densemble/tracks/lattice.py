@@ -1,4 +1,4 @@
-"""The chip's hexagonal pixels: where they are, and the 12 symmetries that map them on to each other.
+"""The chip's hexagonal pixels: where they are, their 12 symmetries, and the gas above them.
 
 Symmetry `s` mirrors y if `s >= 6`, and then turns anticlockwise by `60 * (s % 6)` degrees.
 """
@@ -16,6 +16,9 @@ X_ORIGIN = -7.4625
 Y_ORIGIN = 175.5 * ROW_PITCH
 FIDUCIAL_X = 6.6
 FIDUCIAL_Y = 6.8
+# Along the beam, the GEM is below the gas and the window above. Photons travel towards -z.
+GAS_BOTTOM = 0.832  # mm
+GAS_TOP = 10.830
 _PIVOT = (COLUMNS // 2, ROWS // 2)
 
 
@@ -54,3 +57,8 @@ def _turn_points(x: np.ndarray, y: np.ndarray, symmetry: np.ndarray) -> tuple[np
     point = (x - pivot_x) + 1j * (y - pivot_y)
     turned = np.where(symmetry >= 6, point.conj(), point) * np.exp(1j * np.pi / 3 * (symmetry % 6))
     return turned.real + pivot_x, turned.imag + pivot_y
+
+
+def in_gas(true_z: np.ndarray) -> np.ndarray:
+    """Whether photons absorbed at these heights converted in the gas."""
+    return (true_z >= GAS_BOTTOM) & (true_z <= GAS_TOP)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from densemble.errors import InputError
+from densemble.errors import InputError, require
 from densemble.likelihood.densities import angles, classes, peaks
 from densemble.likelihood.densities.custom import custom
 from densemble.likelihood.densities.density import Density
@@ -12,7 +12,6 @@ from densemble.likelihood.densities.sums import sum_of_shapes
 from densemble.likelihood.integrals import MOST_DIMENSIONS
 from densemble.likelihood.model import ANGULAR, DISCRETE, Model
 from densemble.likelihood.prior import TURN
-from densemble.likelihood.rows import require
 from densemble.likelihood.sample import FitSample
 
 _BUILT_IN = {

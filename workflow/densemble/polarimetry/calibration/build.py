@@ -24,7 +24,7 @@ from densemble.statistics.seeds import named_seed
 from densemble.storage.columns import join, take
 from densemble.storage.parquet import Columns
 from densemble.tracks.batch import Tracks
-from densemble.tracks.gas_cell import in_gas
+from densemble.tracks.lattice import in_gas
 from densemble.tracks.simulation.settings import Asymmetry, Detector, Source, Spread
 from densemble.tracks.simulation.simulate import simulate
 

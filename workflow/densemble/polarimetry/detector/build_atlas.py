@@ -10,7 +10,7 @@ from densemble.polarimetry.detector import atlas
 from densemble.polarimetry.detector.atlas import Atlas, Axis
 from densemble.polarimetry.detector.shapes import measure_shapes
 from densemble.statistics.seeds import named_rng, named_seed
-from densemble.tracks.gas_cell import in_gas
+from densemble.tracks.lattice import in_gas
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate
 

@@ -16,7 +16,7 @@ from densemble.polarimetry.networks.interface import ADC_PER_KEV
 from densemble.polarimetry.thresholds import Thresholds
 from densemble.statistics.seeds import named_seed
 from densemble.tracks.batch import Tracks, concatenate
-from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP
+from densemble.tracks.lattice import GAS_BOTTOM, GAS_TOP
 from densemble.tracks.simulation.settings import MAX_ENERGY, MIN_ENERGY, Detector, Source
 from densemble.tracks.simulation.simulate import simulate
 

@@ -20,7 +20,7 @@ from densemble.polarimetry.observation.mission_files import (
 from densemble.polarimetry.observation.response_files import CHANNEL_WIDTH, CHANNELS
 from densemble.storage.atomic import atomic_path
 from densemble.storage.columns import join, take
-from densemble.tracks.keywords import OBSERVATION_KEYWORDS, mission_keywords
+from densemble.tracks.info import OBSERVATION_KEYWORDS, mission_keywords
 
 
 def weight_column(exposure: Exposure) -> str:

@@ -23,7 +23,7 @@ from densemble.polarimetry.observation.response_files import (
 )
 from densemble.polarimetry.observation.settings import Analysis
 from densemble.tracks.fits_stream import skim_keywords
-from densemble.tracks.keywords import MISSION_START
+from densemble.tracks.info import MISSION_START
 
 # ixpeobssim draws events from the responses that it names, whatever date it gives them.
 SIMULATED_WITH = "IRFNAME"

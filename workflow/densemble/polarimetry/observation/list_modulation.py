@@ -15,12 +15,12 @@ from densemble.polarimetry.model_folder import open_model_folder
 from densemble.polarimetry.observation.calibrating import Calibrator
 from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.response_files import CHANNEL_WIDTH, CHANNELS, Responses
+from densemble.statistics.spectra import richardson_lucy
 
 CHANNEL_CENTRES = CHANNEL_WIDTH * (np.arange(CHANNELS) + 0.5)
 # Channels are fitted in groups, so that few are empty once a background is subtracted.
 _GROUP = 3
 _FITTED = (1.0, 12.0)
-_SPECTRUM_STEPS = 200
 # The share of the correction for dispersion that may be wrong where the simulator's stands in for an RMF.
 _OWN_DISPERSION_DOUBT = 0.25
 _WEIGHT_NODES = np.array([1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 12])
@@ -121,12 +121,10 @@ def _dispersed(
     fitted = (low < CHANNEL_CENTRES) & (high > CHANNEL_CENTRES)
     grouped = (matrix * fitted).reshape(len(true), -1, _GROUP).sum(axis=2)
     counts = np.maximum((observed * fitted).reshape(-1, _GROUP).sum(axis=1), 0)
-    # Richardson and Lucy's iteration. Energies that no channel constrains keep the start's steep fall.
-    photons, seen = np.exp(-true), grouped.sum(axis=1)
-    for _ in range(_SPECTRUM_STEPS if counts.any() else 0):
-        photons = np.maximum(
-            photons * (grouped @ (counts * _inverse(photons @ grouped))) * _inverse(seen), 1e-30
-        )
+    # Energies that the channels hardly constrain keep the start's steep fall.
+    photons = np.exp(-true)
+    if counts.any():
+        photons = richardson_lucy(grouped, counts, photons, fewest=1e-30).clip(1e-30)
     modulated, total = (photons * responses.factor(true))[:, None] * matrix, photons @ matrix
     mean = np.where(total > 0, modulated.sum(axis=0) * _inverse(total), responses.factor(CHANNEL_CENTRES))
     return mean, Origins(true, CHANNEL_CENTRES, modulated)

@@ -5,8 +5,7 @@ import numpy as np
 from densemble.errors import InputError
 from densemble.polarimetry.observation.exposure import Exposure
 from densemble.polarimetry.observation.good_times import in_own_good_times
-from densemble.tracks.gas_cell import in_gas
-from densemble.tracks.lattice import FIDUCIAL_X, FIDUCIAL_Y
+from densemble.tracks.lattice import FIDUCIAL_X, FIDUCIAL_Y, in_gas
 from densemble.tracks.level1.columns import STATUS
 
 FIDUCIAL = (-FIDUCIAL_X, FIDUCIAL_X, -FIDUCIAL_Y, FIDUCIAL_Y)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from densemble.statistics.seeds import named_rng
-from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP
-from densemble.tracks.lattice import COLUMNS, ROWS
+from densemble.tracks.lattice import COLUMNS, GAS_BOTTOM, GAS_TOP, ROWS
 from densemble.tracks.parquet import BLOCK
 from densemble.tracks.simulation.detect import Conditions, Photons
 from densemble.tracks.simulation.materials import NOMINAL_PRESSURE

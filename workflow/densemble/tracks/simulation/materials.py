@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xraydb
 
-from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP
+from densemble.tracks.lattice import GAS_BOTTOM, GAS_TOP
 from densemble.tracks.simulation.settings import MAX_ENERGY
 
 ELECTRON_MASS = 510.999

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from densemble.compiled import compiled
-from densemble.tracks.gas_cell import GAS_BOTTOM
-from densemble.tracks.lattice import COLUMNS, PITCH, ROW_PITCH, ROWS, X_ORIGIN, Y_ORIGIN
+from densemble.tracks.lattice import COLUMNS, GAS_BOTTOM, PITCH, ROW_PITCH, ROWS, X_ORIGIN, Y_ORIGIN
 
 Box = tuple[int, int, int, int]  # first and last column, first and last row
 

@@ -10,9 +10,8 @@ from densemble.errors import InputError
 from densemble.parallel import ordered_map
 from densemble.statistics.seeds import named_rng, named_seed
 from densemble.tracks.batch import WINDOW, Tracks
-from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP
-from densemble.tracks.info import TrackInfo
-from densemble.tracks.keywords import mission_keywords
+from densemble.tracks.info import TrackInfo, mission_keywords
+from densemble.tracks.lattice import GAS_BOTTOM, GAS_TOP
 from densemble.tracks.parquet import BLOCK
 from densemble.tracks.simulation.detect import MAX_ATTEMPTS, Photons, detect
 from densemble.tracks.simulation.draws import (

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densemble.compiled import compiled
-from densemble.tracks.gas_cell import GAS_BOTTOM, GAS_TOP
+from densemble.tracks.lattice import GAS_BOTTOM, GAS_TOP
 from densemble.tracks.simulation.materials import (
     BINS_PER_ROOT_KEV,
     BOUNDARIES,
