@@ -20,6 +20,7 @@ from densemble.tracks.files import write_tracks
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.simulate import simulate
 
+CLOCK = "seconds with start-up, on all cores"
 SOURCE, START = Source(power_law=2, degree=0.3, angle_deg=30), 2e8
 LISTED, ROWS, MANY, POOL = 800_000, 7_400_000, 50_000_000, 200_000
 

@@ -11,6 +11,7 @@ from benchmarks._timing import time_call, time_command
 from densemble.tracks.simulation.settings import Detector, Source
 from densemble.tracks.simulation.to_file import simulate_file
 
+CLOCK = "seconds with start-up, on all cores"
 EVENTS = 1_000_000
 
 

@@ -21,39 +21,8 @@ _MOST_VALUES, _MOST_PRODUCTS, _VALUES_AT_ONCE = 1.5e7, 3e9, 500_000
 _REPLICATES = (400, 2000)
 _MOST_NOISE_CELLS = 8192
 _IN_TAIL = 20
-_STEPS = np.sqrt(
-    [
-        2,
-        3,
-        5,
-        7,
-        11,
-        13,
-        17,
-        19,
-        23,
-        29,
-        31,
-        37,
-        41,
-        43,
-        47,
-        53,
-        59,
-        61,
-        67,
-        71,
-        73,
-        79,
-        83,
-        89,
-        97,
-        101,
-        103,
-        107,
-        109,
-    ]
-)
+# The roots of primes, whose multiples fill a unit cube evenly.
+_STEPS = np.sqrt([number for number in range(2, 110) if all(number % each for each in range(2, number))])
 
 
 @dataclass(frozen=True)
