@@ -71,6 +71,7 @@ def saved(tmp_path, text):
         "id mass\n1 90,5\n2 1234,125\n3 -88,25\n",
         "id,mass\n,GeV/c^2\n1,90.5\n2,1234.125\n3,-88.25\n",
         "t,mass\n[s],[GeV]\n1,90.5\n2,1234.125\n3,-88.25\n",
+        "t,mass\n-,-\n1,90.5\n2,1234.125\n3,-88.25\n",
         "| id | mass |\n|---|---:|\n| 1 | 90.5 |\n| 2 | 1234.125 |\n| 3 | -88.25 |\n",
         'name,mass,note\na,90.5,"ok; 1"\nb,1234.125,"ok; 2"\nc,-88.25,"ok; 3"\n',
         'note,mass\n"one\n#two",90.5\na,1234.125\nb,-88.25\n',

@@ -186,10 +186,11 @@ def _are_units(row: Row, above: Row) -> bool:
     """Or a rule of dashes. Single letters, as in "m,s", are more often names."""
     is_below_names = (above.line + 1, above.is_comment) == (row.line, row.is_comment) and not above.is_data
     is_unlike_names = any(len(cell) > 1 for cell in row.filled) or 0 < len(row.filled) < above.width
+    is_dimensionless = row.width > 1 and set(row.cells) == {"-"}
     return (
         is_below_names
         and above.width >= row.width
-        and is_unlike_names
+        and (is_unlike_names or is_dimensionless)
         and all(map(_UNIT.fullmatch, row.filled))
     )
 
