@@ -9,9 +9,9 @@ demo: install
 	$(BIN)/densemble run --preset quick --cores $(CORES) --quiet rules
 	@cat results/quick/table.md
 
-# Two workers fill two cores, and idle BLAS threads would spin against each other.
+# Two workers fill two cores, and idle threads of BLAS and torch would spin against each other.
 test: .venv/installed-dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # Needs root and Debian's SLURM packages; see docs/architecture.md.
 test-slurm: .venv/installed-dev
