@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from densemble.ensemble.devices import torch_threads
 from densemble.errors import InputError
 from densemble.general.ensemble_fit import EnsembleFit
 from densemble.general.reading import in_memory
@@ -35,6 +36,7 @@ def fit_ensemble(
     own: Any = None,
     cache: str | Path | None = None,
     seed: int = 0,
+    training_threads: int = 1,
     **settings: Any,
 ) -> EnsembleFit:
     """Train an ensemble on labelled examples, and fit the density of a sample's unknown labels.
@@ -56,6 +58,7 @@ def fit_ensemble(
             `labelled`. They correct for inputs that are unlike the labelled ones.
         cache: A folder that keeps the trained members, so that another sample or density trains nothing.
         seed: For the split, the training and the fits.
+        training_threads: For torch. More help only a large network, and only on idle cores.
         **settings: The study's other keys: `members`, `training`, `output`, `components`, `split`,
             `ensemble`, `penalty`, `weighting` and `replicates`.
 
@@ -85,6 +88,8 @@ def fit_ensemble(
         others = {*_listed(given["label"].get("columns", "labels")), *given["density"].get("covariates", ())}
         inputs = [name for name in dict(sample) if name not in others]
     given["inputs"] = {} if inputs is None else _section(inputs, "columns")
+    if not (isinstance(training_threads, int) and 1 <= training_threads <= 1024):
+        raise InputError(f"training_threads: is {training_threads!r}; give a whole number from 1 to 1,024")
     method = GeneralMethod.parse(given | settings, "fit_ensemble")
 
     seen, labels, covariates = method.inputs.columns, method.label.columns, method.density.covariates
@@ -93,7 +98,7 @@ def fit_ensemble(
         _shards(sample, [*seen, *covariates], "the sample"),
         [] if own is None else _shards(own, [*seen, *labels, *covariates], "the sample's own examples"),
     )
-    with tempfile.TemporaryDirectory(prefix="densemble-") as folder:
+    with tempfile.TemporaryDirectory(prefix="densemble-") as folder, torch_threads(training_threads):
         result = _run_stages(method, *examples, seed, Path(folder), None if cache is None else Path(cache))
     for warning in result.warnings():
         log.warning("%s", warning)
