@@ -4,11 +4,9 @@ import re
 
 import pandas as pd
 import pyarrow.parquet as pq
-import pytest
 
 from tests.pipeline.checkouts import REPOSITORY, SMOKE, finish, jobs_in, start
 
-pytestmark = pytest.mark.xdist_group("pipeline")
 OWN_WORKFLOW = """
 module dense:
     snakefile: {snakefile!r}

@@ -7,11 +7,9 @@ import time
 from itertools import combinations
 
 import psutil
-import pytest
 
 from tests.pipeline.checkouts import SMOKE, finish, jobs_in
 
-pytestmark = pytest.mark.xdist_group("pipeline")
 MEMBER = SMOKE / "members" / "gaussian-00"
 
 

@@ -12,7 +12,6 @@ from densemble.ensemble.history import read_history
 from densemble.storage.shards import data_digest
 from tests.pipeline.checkouts import REPOSITORY, SMOKE, jobs_in
 
-pytestmark = pytest.mark.xdist_group("pipeline")
 MEMBER = SMOKE / "members" / "gaussian-00"
 REMADE = {"simulate/training-000", "train/gaussian-00"}
 

@@ -8,8 +8,6 @@ import pytest
 
 from tests.pipeline.checkouts import SMOKE, finish, jobs_in
 
-pytestmark = pytest.mark.xdist_group("pipeline")
-
 SUMMARIES = {"table", "figures"}
 FITS = {"tune/PL2", "bootstrap/PL2-000", "bootstrap/PL2-001"} | SUMMARIES
 PREDICTIONS = {"predict/PL2+classifier-00", "gather/PL2", "ensemble_sizes"} | FITS

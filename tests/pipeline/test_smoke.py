@@ -13,8 +13,6 @@ from densemble.polarimetry.reconstruct import reconstruct
 from densemble.tracks.files import read_tracks
 from tests.pipeline.checkouts import REPOSITORY, SMOKE, finish, install_wheel, start
 
-pytestmark = pytest.mark.xdist_group("pipeline")
-
 
 def test_the_table_has_every_method(smoke):
     table = pd.read_parquet(smoke.root / SMOKE / "table.parquet").set_index("method")

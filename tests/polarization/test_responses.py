@@ -199,7 +199,7 @@ def test_the_exported_area_allows_for_the_aperture_and_vignetting(plain, rng, me
     (caldb := tmp_path / "caldb").mkdir()
     angles, flat = np.linspace(0, 9, 10), np.ones((10, 275))
     tables = {
-        "PSF": {"W": [1.0], "SIGMA": [13.0], "N": [0.0], "R_C": [1.0], "ETA": [2.0]},
+        "PSF": {"W": [1.0], "SIGMA": [13.0], "N": [1e-9], "R_C": [1.0], "ETA": [2.0]},
         "VIGNETTING": {
             "ENERG_LO": [TRUE - 0.02],
             "ENERG_HI": [TRUE + 0.02],
