@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from densemble.compiled import compiled
-
 WINDOW = ("min_column", "max_column", "min_row", "max_row")
 # What training needs of a simulation.
 TRUTH = ("true_phi", "true_energy", "true_x", "true_y", "true_z")
@@ -54,6 +52,7 @@ class Tracks:
             column, row, charge = (values[first : first + offsets[-1]] for values in arrays)
         else:
             # Imported here, so that what needs only the lattice or a file's header starts without numba.
+            from densemble.tracks.ragged import gather
 
             column, row, charge = (gather(values, np.ascontiguousarray(starts), offsets) for values in arrays)
         return Tracks(offsets, column, row, charge, events)
@@ -91,14 +90,3 @@ def concatenate(batches: Sequence[Tracks]) -> Tracks:
         np.concatenate([batch.charge for batch in batches]),
         {name: np.concatenate([batch.events[name] for batch in batches]) for name in shared},
     )
-
-
-@compiled()
-def gather(values: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Copy the run at `starts[i]` to `offsets[i]:offsets[i + 1]`. The caller checks the bounds."""
-    gathered = np.empty(offsets[-1], values.dtype)
-    for run in range(len(starts)):
-        source, target = np.uint64(starts[run]), np.uint64(offsets[run])
-        for step in range(np.uint64(offsets[run + 1] - offsets[run])):
-            gathered[target + step] = values[source + step]
-    return gathered

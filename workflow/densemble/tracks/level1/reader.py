@@ -11,12 +11,13 @@ import numpy as np
 
 from densemble.errors import InputError
 from densemble.storage.columns import join
-from densemble.tracks.batch import Tracks, gather, offsets_of, row_spans
+from densemble.tracks.batch import Tracks, offsets_of, row_spans
 from densemble.tracks.fits_info import events_table, fits_info, mission_values
 from densemble.tracks.fits_stream import Table, damaged, is_gzipped, open_stream, read_layout
 from densemble.tracks.info import TrackInfo
 from densemble.tracks.level1.columns import EVENT_COLUMNS, TRUTH_COLUMNS, WINDOW_COLUMNS
 from densemble.tracks.level1.windows import lit_pixels, window_sizes
+from densemble.tracks.ragged import gather
 
 _DIAGNOSTIC_BIT, _DIAGNOSTIC_OFFSET = 1, 256
 _EQUALIZED_SCALE = 8
