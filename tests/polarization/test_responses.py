@@ -1,5 +1,8 @@
 """Level-2 lists by themselves: energy dispersion, weights, and the choice of responses."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -220,3 +223,10 @@ def test_the_exported_area_allows_for_the_aperture_and_vignetting(plain, rng, me
         measured(*words, *more)
         exported = fits.getdata(tmp_path / "densemble_d1_spectra_v001.arf")["SPECRESP"]
         assert exported[50] == pytest.approx(20 * share * 0.8, rel=0.015)
+
+
+def test_a_plain_list_loads_no_slow_library(plain, rng, tmp_path):
+    words = ["polarization", *map(str, (write_level2(tmp_path / "l2.fits", **drawn(rng, 2000)), *plain))]
+    code = f"import sys, densemble.cli as c; c.main({words}, standalone_mode=False); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "numba", "matplotlib", "casadi", "regions"} & {*loaded}

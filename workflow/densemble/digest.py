@@ -139,7 +139,8 @@ def _summary(tree: ast.Module) -> _Module:
             defining.append((statement, _names_defined(statement)))
     known = {*parsed.imports, *(name for _, names in defining for name in names)}
     for statement, names in defining:
-        digest, used, imports = _hash(_shape(_without_words(statement), skip="module")), set(), []
+        digest, used = _hash(_shape(_without_words(statement), skip="module")), set()
+        imports: list[tuple[str, _Place]] = []
         for node in ast.walk(statement):
             if isinstance(node, ast.Name) and node.id in known:
                 used.add(node.id)

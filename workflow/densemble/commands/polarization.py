@@ -10,7 +10,6 @@ from densemble.commands.output import INPUT_FILE, OUTPUT_FILE, json_option, repo
 from densemble.commands.parameters import given_parameters, parameter_options
 from densemble.errors import InputError
 from densemble.polarimetry.observation.folder import expand
-from densemble.polarimetry.observation.maps import check_map_name, write_map
 from densemble.polarimetry.observation.measure import measure_polarization
 from densemble.polarimetry.observation.settings import LISTED, MODELS, Analysis
 from densemble.polarimetry.observation.spectrum_files import find_spectra
@@ -137,6 +136,8 @@ def command(
     refuse_overwrite(page, inputs)
     refuse_overwrite(map_file, inputs)
     if map_file:
+        from densemble.polarimetry.observation.maps import check_map_name, write_map
+
         check_map_name(map_file)
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page}: the page's name must end in .html")

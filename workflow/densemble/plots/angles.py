@@ -34,7 +34,7 @@ def label_degree_and_angle(axes: Sequence[Axes], label: str, frame: Frame) -> No
     lower.set(xlabel=label, ylabel="Angle, E of N (°)" if frame == "sky" else f"Angle, {frame} (°)")
 
 
-def percent_label(degree: float, place: int) -> str:
+def percent_label(degree: float, place: float) -> str:
     return f"{round(100 * degree, 6):g}%".replace("-", "−")
 
 

@@ -44,7 +44,7 @@ def plot_model(curve: "Curve", frame: Frame = "sky", axes: Sequence[Axes] | None
 
     size = np.abs(curve.stokes)
     seen = size > radius(DETECTION_LEVEL) * error
-    limits = [min(degree_interval(*pair, DETECTION_LEVEL)[1], 1) for pair in np.c_[size, error][~seen]]
+    limits = [min(degree_interval(p, e, DETECTION_LEVEL)[1], 1) for p, e in np.c_[size, error][~seen]]
     degree.errorbar(x[seen], size[seen], error[seen], widths[:, seen], **_DATA)
     degree.errorbar(x[~seen], limits, xerr=widths[:, ~seen], fmt="v", color=COLOURS[0], mfc="white", lw=0.6)
     degree.plot(at, np.abs(curve.model), **_MODEL)

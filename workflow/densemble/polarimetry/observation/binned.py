@@ -129,7 +129,7 @@ class Binned(Tabular):
         ]
         values = pd.DataFrame([part.values() for part in self.bins])[list(_TABLE_COLUMNS)].astype(float)
         values = values.assign(events=values["events"].astype(int), detected=values["detected"] == 1)
-        values.loc[~values["detected"], "degree":"angle_error_deg"] = np.nan  # type: ignore[misc]
+        values.loc[~values["detected"], "degree":"angle_error_deg"] = np.nan
         return pd.concat([pd.DataFrame(ends), values], axis=1)
 
     def heading(self) -> str:

@@ -191,5 +191,8 @@ def _field(image: np.ndarray, pixel: float) -> Field:
     # A bright source's core says nothing of the field, and would crowd out the events that do.
     counts = np.minimum(image, 10 * np.median(image[image > 0]).astype(int))
     counts = rng.binomial(counts, min(_MOST_FOR_FIELD / counts.sum(), 1))
-    y, x = (IMAGE_CELL * np.repeat(index.ravel(), counts.ravel()) for index in np.indices(image.shape))
-    return Field.of(*(values + IMAGE_CELL * rng.random(len(values)) for values in (x, y)), pixel)
+    rows, columns = (
+        IMAGE_CELL * np.repeat(index.ravel(), counts.ravel()) for index in np.indices(image.shape)
+    )
+    x, y = (values + IMAGE_CELL * rng.random(len(values)) for values in (columns, rows))
+    return Field.of(x, y, pixel)
