@@ -1,4 +1,7 @@
-"""A downloaded observation of the usual size, and 50 million events. It needs 10 GB of scratch space."""
+"""A downloaded observation of the usual size, and 50 million events. It needs 10 GB of scratch space.
+
+The true degree is 0.3. The 50 million are copies of 200,000 events, so their stated error is too small.
+"""
 
 import json
 from dataclasses import replace

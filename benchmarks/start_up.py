@@ -20,7 +20,7 @@ def run() -> list[dict]:
         table = folder / "table.csv"
         np.savetxt(table, np.random.default_rng(0).vonmises(0, 1, 500), header="phi", comments="")
 
-        def kde(job: int = 0) -> list:
+        def kde(job: int = JOBS) -> list:
             return ["kde", table, "--columns", "phi", "-o", folder / f"{job}.csv"]
 
         commands = [
