@@ -1,4 +1,7 @@
-"""`densemble reconstruct` from Level-1 file to Parquet, beside the paper's recipe."""
+"""`densemble reconstruct` from Level-1 file to Parquet, beside the paper's recipe.
+
+That recipe is our own implementation, in float32 on 50×50 images. The tracks are of an E⁻² source.
+"""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""The shortest commands, and 30 jobs that start together with nothing compiled yet."""
+"""The shortest commands, and 30 jobs that start together with nothing compiled yet.
+
+Compiling adds about 3 s to the first `kde`, 4 s more to the first large one in one or two dimensions, and 9 s
+to the first `simulate`.
+"""
 
 import os
 import tempfile
