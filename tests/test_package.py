@@ -52,7 +52,7 @@ def test_help_imports_no_large_library():
 
 def test_jobs_that_start_together_compile_once_and_outside_the_package(tmp_path):
     code = (
-        "import numpy as np; from densemble.tracks.batch import gather;"
+        "import numpy as np; from densemble.tracks.ragged import gather;"
         "gather(np.arange(5), np.array([1]), np.array([0, 2]));"
         "print(len(gather.stats.cache_misses))"
     )
@@ -68,7 +68,7 @@ def test_jobs_that_start_together_compile_once_and_outside_the_package(tmp_path)
 
 def test_compiled_loops_run_in_a_forked_worker():
     code = (
-        "import multiprocessing, numpy as np; from densemble.tracks.batch import gather\n"
+        "import multiprocessing, numpy as np; from densemble.tracks.ragged import gather\n"
         "def work(size): return gather(np.arange(size), np.array([1]), np.array([0, 2])).tolist()\n"
         "with multiprocessing.get_context('fork').Pool(1) as pool: print(pool.apply(work, [5]))"
     )
@@ -86,7 +86,7 @@ def test_an_unusable_cache_names_the_way_on(tmp_path):
 def gather_in_a_new_process(prelude="", **environment):
     """What a compiled loop returns, and how often it had to be compiled."""
     code = (
-        f"{prelude}\nimport numpy as np; from densemble.tracks.batch import gather\n"
+        f"{prelude}\nimport numpy as np; from densemble.tracks.ragged import gather\n"
         "print(gather(np.arange(5), np.array([1]), np.array([0, 2])).tolist(),"
         "len(gather.stats.cache_misses))"
     )
