@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
+import densemble
 from tests.polarization.toy import START, distance, draw_angles, power_law, write_level2, write_modulation
 
 EXPOSURE = 1e4
@@ -69,6 +70,29 @@ def test_spectra_give_what_their_events_give(folder, rng, measured):
         )
         assert ours["u_error"] == pytest.approx(theirs["u_error"], rel=0.01)
     assert spectra["spurious"] == "stated" and measured(folder)["u"] == spectra["u"]
+
+
+def test_two_targets_are_not_added_but_two_pointings_at_one_are(folder, rng, measured, refused):
+    first, near, far = (
+        write_spectra(
+            folder / name,
+            *photons(rng, 5000, 0.5),
+            TSTART=START + 1e5 * n,
+            TSTOP=START + 1e5 * n + 2e4,
+            RA_OBJ=ra,
+            DEC_OBJ=10.0,
+        )
+        for n, (name, ra) in enumerate({"first": 359.9, "near": 0.1, "far": 30.0}.items())
+    )
+    assert len(measured(*first, *near)["files"]) == 2
+    assert "30° apart" in refused(*first, *far)
+
+
+def test_a_measurements_table_has_its_bins_edges_and_values(folder, rng):
+    result = densemble.measure(write_spectra(folder / "a", *photons(rng, 30_000, 0.5)), energy_bins=(2, 4, 8))
+    row = result.table().loc["bin 1"]
+    assert (row["energy_low"], row["energy_high"], row["q"]) == (4, 8, result.bins[1].estimate.q)
+    assert result.table().loc["all", "degree"] == result.estimate.degree
 
 
 def test_a_background_is_subtracted_by_its_area_and_exposure(folder, rng, measured, refused):

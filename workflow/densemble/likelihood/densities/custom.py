@@ -98,7 +98,7 @@ def _traced(function: Callable[..., Any], y: Any, keywords: dict[str, Any], name
             warnings.simplefilter("ignore")
             density = casadi.SX(function(y, **keywords))
     except Exception as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
         raise InputError(f"{name}: the function fails on symbols ({cause}); {advice}") from error
     if density.shape != (1, 1) or not casadi.depends_on(density, y):
         raise InputError(f"{name}: the function must return one density that depends on the value; {advice}")

@@ -151,7 +151,7 @@ class SourceModel:
             )
             (_, _) = casadi.vertsplit(both)
         except Exception as error:
-            cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+            cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
             raise InputError(
                 f"{self.name}: the function fails on symbols ({cause}); return the degree and the angle in "
                 "degrees, written with casadi.sin, casadi.if_else and the like, not with math or Python's "

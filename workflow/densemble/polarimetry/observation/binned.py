@@ -119,14 +119,7 @@ class Binned(Tabular):
         """A row for each bin. The degree and angle are NaN unless detected."""
         import pandas as pd
 
-        ends = [
-            {
-                f"{axis}_{end}": edge
-                for axis in spans
-                for end, edge in zip(("low", "high"), spans[axis], strict=True)
-            }
-            for spans in self.spans()
-        ]
+        ends = [edge_columns(spans) for spans in self.spans()]
         values = pd.DataFrame([part.values() for part in self.bins])[list(_TABLE_COLUMNS)].astype(float)
         values = values.assign(events=values["events"].astype(int), detected=values["detected"] == 1)
         values.loc[~values["detected"], "degree":"angle_error_deg"] = np.nan
@@ -147,6 +140,15 @@ class Binned(Tabular):
         if len(self.axes) > 1:
             names |= {a: f"Along {a}, at each {b}" for a, b in (self.axes, self.axes[::-1])}
         return {name: test for key, name in names.items() if (test := self.constancy[key])}
+
+
+def edge_columns(spans: dict[Axis, Span]) -> dict[str, float]:
+    """A bin's edges as cells of a table: `energy_low`, `energy_high` and so on."""
+    return {
+        f"{axis}_{end}": edge
+        for axis in spans
+        for end, edge in zip(("low", "high"), spans[axis], strict=True)
+    }
 
 
 def _correlated_chi2(stokes: np.ndarray, covariance: np.ndarray, runs: Sequence[Sequence[int]]) -> float:

@@ -1,7 +1,10 @@
-"""Bring every exposure's angles into one frame, or refuse to add them."""
+"""Bring every exposure's angles into one frame, and refuse those that do not add."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
+from numbers import Real
 
 import numpy as np
 
@@ -9,6 +12,8 @@ from densemble.errors import InputError
 from densemble.polarimetry.observation.exposure import Exposure, Frame
 
 _TO_THE_SKY = "give each one's Level-2 file with --level2, or measure them one at a time"
+
+_WIDEST_MOSAIC_DEG = 2
 
 
 def with_fixed_rotation(exposure: Exposure, degrees: float) -> Exposure:
@@ -56,3 +61,23 @@ def common_frame(exposures: Sequence[Exposure]) -> Frame:
                 f"angles do not add; {_TO_THE_SKY}"
             )
     return first.frame
+
+
+def check_one_target(exposures: Sequence[Exposure]) -> None:
+    """Refuse flight files of targets that are too far apart to be one source, or a mosaic of one."""
+    directions = {}
+    for exposure in exposures:
+        ra, dec = (exposure.keywords.get(name) for name in ("RA_OBJ", "DEC_OBJ"))
+        # Some programs write 0, 0 for an unknown target.
+        if exposure.origin == "flight" and isinstance(ra, Real) and isinstance(dec, Real) and (ra or dec):
+            longitude, latitude = math.radians(ra), math.radians(dec)
+            directions[exposure.path] = (
+                *(math.cos(latitude) * f(longitude) for f in (math.cos, math.sin)),
+                math.sin(latitude),
+            )
+    for (first, one), (second, other) in combinations(directions.items(), 2):
+        if (apart := math.degrees(2 * math.asin(min(math.dist(one, other) / 2, 1)))) > _WIDEST_MOSAIC_DEG:
+            raise InputError(
+                f"{first} and {second}: their targets (RA_OBJ, DEC_OBJ) are {apart:.0f}° apart, so they are "
+                "not one source; measure them apart"
+            )

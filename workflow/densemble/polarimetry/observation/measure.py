@@ -15,7 +15,7 @@ from densemble.polarimetry.observation.binning import bin_sample, check_one_cloc
 from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.calibrated import Calibrated, by_beams, by_simulation
 from densemble.polarimetry.observation.exposure import PIECE, Exposure, added, by_file
-from densemble.polarimetry.observation.frames import common_frame, turned
+from densemble.polarimetry.observation.frames import check_one_target, common_frame, turned
 from densemble.polarimetry.observation.level2 import FOREIGN_ANGLES
 from densemble.polarimetry.observation.list_modulation import list_calibrator
 from densemble.polarimetry.observation.mission_correction import carried_over
@@ -100,6 +100,7 @@ def _measure(paths: tuple[Path, ...], analysis: Analysis) -> Measurement:
     if not calibrated.exposures:
         raise InputError(f"{', '.join(map(str, paths))}: no events; give a file that has some")
     exposures, frame = calibrated.exposures, common_frame(calibrated.exposures)
+    check_one_target(exposures)
     if analysis.uses_time or {"time", "days"} & {*variables}:
         check_one_clock(exposures)
     point_source = None

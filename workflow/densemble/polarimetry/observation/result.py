@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from densemble.polarimetry.observation.binned import Axis, Binned
+from densemble.polarimetry.observation.binned import Axis, Binned, edge_columns
 from densemble.polarimetry.observation.caldb import Library
 from densemble.polarimetry.observation.exposure import FRAMES, Exposure, Frame, added, by_file, within
 from densemble.polarimetry.observation.good_times import live_time
@@ -129,15 +129,12 @@ class Measurement(Tabular):
 
         whole = Bin(*self.band, self.events, self.background_events, self.estimate)
         rows = {"all": whole.values()} | {name: unit.values() for name, unit in self.units.items()}
-        rows |= {f"bin {place}": row for place, row in enumerate(self.as_dict().get("bins", []))}
-        hidden = {field.name for field in fields(Estimate)} | {"events", "background_events"}
-        return pd.DataFrame(
-            [
-                {key: value for key, value in row.items() if key not in hidden} | table_row(row)
-                for row in rows.values()
-            ],
-            index=list(rows),
-        ).drop(columns="frame")
+        edges: dict[str, dict[str, float]] = {}
+        for place, spans in enumerate(self.binned.spans() if self.binned else ()):
+            rows[f"bin {place}"], edges[f"bin {place}"] = self.bins[place].values(), edge_columns(spans)
+        table = [edges.get(name, {}) | table_row(row) for name, row in rows.items()]
+        columns = [*edges.get("bin 0", ()), *(name for name in table_row({}) if name != "frame")]
+        return pd.DataFrame(table, index=list(rows), columns=columns).apply(pd.to_numeric)
 
     def heading(self) -> str:
         return f"Polarization ({FRAMES[self.frame]})"

@@ -25,6 +25,8 @@ StokesSet = tuple[Spectrum, ...]
 _SMOOTHING = 5  # channels
 _KEYWORDS = (
     "OBJECT",
+    "RA_OBJ",
+    "DEC_OBJ",
     "OBS_ID",
     "TSTART",
     "TSTOP",
