@@ -136,7 +136,7 @@ def command(
     refuse_overwrite(page, inputs)
     refuse_overwrite(map_file, inputs)
     if map_file:
-        from densemble.polarimetry.observation.maps import check_map_name, write_map
+        from densemble.polarimetry.observation.maps import check_map_name
 
         check_map_name(map_file)
     if page and page.suffix.lower() not in (".html", ".htm"):
@@ -166,6 +166,8 @@ def command(
         analysis = analysis.model_copy(update={"level2": (*analysis.level2, *level2), "line": None})
     measurement = measure_polarization(files, analysis)
     if measurement.map and map_file:
+        from densemble.polarimetry.observation.maps import write_map
+
         write_map(measurement.map, map_file)
     if export:
         script = export_events(measurement, export, arf, extended)

@@ -91,6 +91,12 @@ def _factors(density: Any) -> tuple[Any, Any]:
     return 0, density
 
 
+def fails_on_symbols(name: str, error: Exception, advice: str) -> InputError:
+    """For a user's function that CasADi cannot trace. Only the last line of its message says why."""
+    cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
+    return InputError(f"{name}: the function fails on symbols ({cause}); {advice}")
+
+
 def _traced(function: Callable[..., Any], y: Any, keywords: dict[str, Any], name: str) -> Any:
     advice = "write it with np.exp, casadi.erf, casadi.if_else and the like, not with math, scipy or `if`"
     try:
@@ -98,8 +104,7 @@ def _traced(function: Callable[..., Any], y: Any, keywords: dict[str, Any], name
             warnings.simplefilter("ignore")
             density = casadi.SX(function(y, **keywords))
     except Exception as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
-        raise InputError(f"{name}: the function fails on symbols ({cause}); {advice}") from error
+        raise fails_on_symbols(name, error, advice) from error
     if density.shape != (1, 1) or not casadi.depends_on(density, y):
         raise InputError(f"{name}: the function must return one density that depends on the value; {advice}")
     return density

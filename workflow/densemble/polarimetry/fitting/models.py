@@ -12,6 +12,7 @@ import casadi
 import numpy as np
 
 from densemble.errors import InputError
+from densemble.likelihood.densities.custom import fails_on_symbols
 from densemble.likelihood.kernel import Vectorised
 from densemble.likelihood.model import Parameter
 from densemble.plugins import load
@@ -151,12 +152,11 @@ class SourceModel:
             )
             (_, _) = casadi.vertsplit(both)
         except Exception as error:
-            cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
-            raise InputError(
-                f"{self.name}: the function fails on symbols ({cause}); return the degree and the angle in "
-                "degrees, written with casadi.sin, casadi.if_else and the like, not with math or Python's "
-                "`if`"
-            ) from error
+            advice = (
+                "return the degree and the angle in degrees, written with casadi.sin, casadi.if_else and the "
+                "like, not with math or Python's `if`"
+            )
+            raise fails_on_symbols(self.name, error, advice) from error
         slopes = casadi.jacobian(both, z)
         for place, name in enumerate(self.unknowns):
             if not slopes[:, place].nnz() or slopes[:, place].is_zero():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from numbers import Real
+from pathlib import Path
 
 import numpy as np
 
@@ -65,18 +66,17 @@ def common_frame(exposures: Sequence[Exposure]) -> Frame:
 
 def check_one_target(exposures: Sequence[Exposure]) -> None:
     """Refuse flight files of targets that are too far apart to be one source, or a mosaic of one."""
-    directions = {}
+    targets: dict[tuple[float, float], Path] = {}
     for exposure in exposures:
         ra, dec = (exposure.keywords.get(name) for name in ("RA_OBJ", "DEC_OBJ"))
         # Some programs write 0, 0 for an unknown target.
         if exposure.origin == "flight" and isinstance(ra, Real) and isinstance(dec, Real) and (ra or dec):
-            longitude, latitude = math.radians(ra), math.radians(dec)
-            directions[exposure.path] = (
-                *(math.cos(latitude) * f(longitude) for f in (math.cos, math.sin)),
-                math.sin(latitude),
-            )
-    for (first, one), (second, other) in combinations(directions.items(), 2):
-        if (apart := math.degrees(2 * math.asin(min(math.dist(one, other) / 2, 1)))) > _WIDEST_MOSAIC_DEG:
+            targets.setdefault((math.radians(ra), math.radians(dec)), exposure.path)
+    for (one, first), (other, second) in combinations(targets.items(), 2):
+        # Slow to import, and the files of one observation never get here.
+        from astropy.coordinates import angular_separation
+
+        if (apart := math.degrees(angular_separation(*one, *other))) > _WIDEST_MOSAIC_DEG:
             raise InputError(
                 f"{first} and {second}: their targets (RA_OBJ, DEC_OBJ) are {apart:.0f}° apart, so they are "
                 "not one source; measure them apart"
