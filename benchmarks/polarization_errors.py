@@ -18,7 +18,7 @@ from densemble.polarimetry.observation.calibrating import Calibrator
 from densemble.polarimetry.observation.intervals import degree_interval
 from densemble.polarimetry.observation.sample import Part, Sample
 from densemble.storage.columns import take
-from densemble.tracks.lattice import SYMMETRIES, turn_angles
+from densemble.tracks.lattice import turn_angles
 from densemble.tracks.simulation.settings import Detector, Source
 
 POOL, POOL_INDEX, BAND = 500_000, 1.5, (2.0, 10.0)
@@ -40,7 +40,7 @@ def _sample(events, calibrators):
 
 def _observe(pool, below, truth, rng):
     drawn = take(pool, np.searchsorted(below, below[-1] * rng.random(rng.poisson(2 * EVENTS))))
-    symmetry = rng.integers(SYMMETRIES, size=len(drawn["phi"]))
+    symmetry = rng.integers(12, size=len(drawn["phi"]))  # the lattice's symmetries
     drawn |= {name: turn_angles(drawn[name], symmetry) for name in ("phi", "true_phi")}
     chance = (1 + (truth * np.exp(-2j * drawn["true_phi"])).real) / 2
     return take(drawn, rng.random(len(chance)) < chance)
